@@ -1,0 +1,34 @@
+"""Builds a trainer from the agent's settings."""
+
+from dopamine_cs import memory, seeding
+from dopamine_cs.learning.learner import GreedyRule, Learner, UpdateRule, highest_value
+from dopamine_cs.programs import Batching
+from dopamine_cs.replay import schemes
+from dopamine_cs.replay.buffer import ReplayBuffer
+from dopamine_cs.settings import AgentSettings, Task
+from dopamine_cs.trainer import Trainer
+
+_SCHEMES = {
+    "uniform": schemes.UniformScheme,
+    "prioritized": schemes.LossScheme,
+    "ratio": schemes.RatioScheme,
+}
+
+
+def build_trainer(
+    settings: AgentSettings, task: Task, seed: int, xla: bool, greedy: GreedyRule = highest_value
+) -> Trainer:
+    schedule, layout = settings.plan(task)
+    online, target = (settings.create_model(task, seeding.integer(seed, "weights")) for _ in range(2))
+    rule = UpdateRule(settings.learning_rate, settings.ratio_loss_weight, settings.double_q, greedy)
+    scheme = _SCHEMES[settings.replay_scheme]
+    if scheme is schemes.RatioScheme and settings.entry_priority == "largest":
+        scheme = schemes.LargestEntryRatioScheme
+    return Trainer(
+        scheme(ReplayBuffer(layout, xla, memory.free_bytes)),
+        Learner(online, target, settings.optimizer(), rule),
+        schedule,
+        Batching(settings.batch_size, settings.gamma),
+        seed,
+        xla,
+    )

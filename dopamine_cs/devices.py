@@ -1,0 +1,98 @@
+"""Chooses the training device and imports TensorFlow for it, quietly."""
+
+import contextlib
+import dataclasses
+import importlib
+import os
+import pathlib
+import subprocess
+import tempfile
+from collections.abc import Iterator
+
+from dopamine_cs.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Device:
+    is_gpu: bool
+    description: str
+
+
+def usable_cores() -> int:
+    """The cores this process may run on, which on a cluster are fewer than the machine has."""
+    return len(os.sched_getaffinity(0))
+
+
+def nvidia_smi(*arguments: str) -> list[str]:
+    """The lines that the driver's tool prints, or none where there is no working driver."""
+    try:
+        result = subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, check=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return result.stdout.splitlines()
+
+
+def visible_gpus() -> list[str]:
+    """The NVIDIA GPUs open to this process, named as CUDA_VISIBLE_DEVICES names them."""
+    present = nvidia_smi("--query-gpu=index", "--format=csv,noheader") or [
+        node.name.removeprefix("nvidia") for node in pathlib.Path("/dev").glob("nvidia[0-9]*") if _opens(node)
+    ]
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is None or not present:
+        return present
+    return [name.strip() for name in chosen.split(",") if name.strip() not in ("", "-1", "NoDevFiles")]
+
+
+def select(choice: str) -> Device:
+    """Imports the libraries for 'auto', 'cpu' or 'gpu'. Call it before anything imports TensorFlow."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if choice == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    with _stderr_shown_only_on_failure():
+        import tensorflow as tf
+
+        importlib.import_module("dopamine_cs.dopamine_compat")
+        gpus = tf.config.list_physical_devices("GPU")
+    tf.get_logger().setLevel("ERROR")
+
+    if gpus and choice != "cpu":
+        name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "unnamed")
+        tf32 = "on" if tf.config.experimental.tensor_float_32_execution_enabled() else "off"
+        return Device(True, f"GPU ({name}, XLA, TF32 {tf32})")
+    if visible_gpus():
+        raise UserError(
+            "This machine has an NVIDIA GPU, but TensorFlow cannot use it. Install CUDA's libraries with "
+            "`pip install '.[gpu]'` in the project's folder, and check that `nvidia-smi` shows a driver for "
+            "CUDA 12 or later. To train on the CPU all the same, pass --device=cpu."
+        )
+    if choice == "gpu":
+        raise UserError("--device=gpu was asked for, but no NVIDIA GPU is visible to this process.")
+    onednn = "on" if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else "off"
+    return Device(False, f"CPU ({usable_cores()} cores, oneDNN {onednn})")
+
+
+def _opens(path: pathlib.Path) -> bool:
+    """A cluster shows a job the device files of GPUs that it may not open."""
+    try:
+        path.open("rb").close()
+    except OSError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _stderr_shown_only_on_failure() -> Iterator[None]:
+    """TensorFlow's C++ logs some lines before it reads its log level."""
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as captured:
+        os.dup2(captured.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            captured.seek(0)
+            os.write(original, captured.read())
+            raise
+        finally:
+            os.dup2(original, 2)
+            os.close(original)

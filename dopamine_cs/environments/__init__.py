@@ -1,0 +1,1 @@
+"""Atari emulators and finite MDPs, stepped in batches."""

@@ -1,0 +1,41 @@
+"""Scores an epsilon-greedy policy on whole games."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from dopamine_cs import policies
+from dopamine_cs.environments.emulators import Emulators, Episode
+
+
+def evaluate(
+    emulators: Emulators,
+    greedy_actions: Callable[[np.ndarray], np.ndarray],
+    epsilon: float,
+    rng: np.random.Generator,
+    min_steps: float = math.inf,
+    max_episodes: float = math.inf,
+    on_steps: Callable[[int], None] = lambda steps: None,
+) -> list[Episode]:
+    """Starts games until either limit is reached, then finishes every game that was started.
+
+    Keeping only the games that finish first would favour short ones.
+    """
+    started = int(min(emulators.lanes, max_episodes))
+    active = np.arange(emulators.lanes) < started
+    emulators.reseed(dict(enumerate(rng.integers(2**31, size=started))))
+    episodes: list[Episode] = []
+    steps = 0
+    while playing := int(active.sum()):
+        actions = policies.choose_actions(
+            lambda lanes: greedy_actions(emulators.states(lanes)), epsilon, emulators.num_actions, active, rng
+        )
+        outcome = emulators.step(actions, active)
+        steps += playing
+        for lane, episode in outcome.finished.items():
+            episodes.append(episode)
+            active[lane] = steps < min_steps and started < max_episodes
+            started += int(active[lane])
+        on_steps(playing)
+    return episodes

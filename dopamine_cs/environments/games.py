@@ -1,0 +1,58 @@
+"""Game names as people write them, and the usual sets of games."""
+
+import csv
+import functools
+import pathlib
+import re
+
+from ale_py import ALEInterface, roms
+
+from dopamine_cs.errors import UserError, did_you_mean
+
+THESIS_GAMES = ("Seaquest", "Breakout", "Asterix", "Pong")
+_GYM_ID = re.compile(r"(?:ALE/)?(?P<game>.+?)(?:NoFrameskip|Deterministic)?(?:-v\d)?", re.IGNORECASE)
+_UNMEASURED_BYTES_PER_FRAME = 800
+
+
+def canonical_name(name: str) -> str:
+    """The name as Dopamine spells it, such as MsPacman."""
+    return _camel_case(rom_id(name))
+
+
+@functools.cache
+def rom_id(name: str) -> str:
+    """The name as ale-py spells it, such as ms_pacman."""
+    by_letters = {_letters(rom): rom for rom in roms.get_all_rom_ids()}
+    match = _GYM_ID.fullmatch(name.strip())
+    game = match["game"] if match else name
+    rom = by_letters.get(_letters(game))
+    if rom is None:
+        raise UserError(f"Unknown game {name!r}.{did_you_mean(game, map(_camel_case, by_letters.values()))}")
+    if ALEInterface.isSupportedROM(roms.get_rom_path(rom)) is None:  # Loading it would exit the process.
+        raise UserError(f"The emulator does not support {_camel_case(rom)} as a one-player game.")
+    return rom
+
+
+@functools.cache
+def measured_bytes_per_frame() -> dict[str, float]:
+    """Replay bytes per frame of random play in the 57 standard games, from scripts/measure_storage.py."""
+    with pathlib.Path(__file__).with_name("bytes_per_frame.csv").open() as file:
+        return {row["game"]: float(row["bytes_per_frame"]) for row in csv.DictReader(file)}
+
+
+def atari57() -> list[str]:
+    return list(measured_bytes_per_frame())
+
+
+def replay_budget(name: str | None) -> float:
+    """Bytes to reserve per frame: the measured size with a tenth to spare."""
+    measured = measured_bytes_per_frame().get(canonical_name(name)) if name else None
+    return round(1.1 * measured) if measured else _UNMEASURED_BYTES_PER_FRAME
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def _camel_case(rom: str) -> str:
+    return rom.title().replace("_", "")

@@ -1,0 +1,146 @@
+"""Ratio models that hold probabilities on fixed atoms."""
+
+import abc
+from typing import Literal
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from dopamine_cs.checks import AtomCount, Fraction, Positive
+from dopamine_cs.errors import UserError
+from dopamine_cs.learning import distributions
+from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
+
+CategoricalLoss = Literal["kl", "cramer"]
+_WIDEST_LOG_RANGE = 60.0  # Keeps every atom, and its square root, well inside float32.
+
+
+class CategoricalRatio(RatioModel):
+    """The range is [eps^a, (A(1 - eps) + eps)^a] for a = `symmetric_exponent`, unless an end is set."""
+
+    def __init__(
+        self,
+        problem: RatioProblem,
+        num_atoms: AtomCount = 51,
+        symmetric_exponent: Positive = 2.0,
+        ratio_min: Positive | None = None,
+        ratio_max: Positive | None = None,
+        loss: CategoricalLoss = "kl",
+    ):
+        super().__init__(problem)
+        epsilon = problem.quotient_epsilon
+        log_low = np.log(ratio_min) if ratio_min else symmetric_exponent * np.log(epsilon)
+        greedy_rho = problem.num_actions * (1 - epsilon) + epsilon
+        log_high = np.log(ratio_max) if ratio_max else symmetric_exponent * np.log(greedy_rho)
+        if not -_WIDEST_LOG_RANGE < log_low < 0 < log_high < _WIDEST_LOG_RANGE:
+            raise UserError(
+                f"{type(self).__name__}'s range must start below 1 and end above it, within e^-60 and e^60, but "
+                f"it is [e^{log_low:.3g}, e^{log_high:.3g}]. Change ratio_min, ratio_max, symmetric_exponent or "
+                "CovariateShiftAgent.quotient_epsilon."
+            )
+        self.num_outputs = num_atoms
+        self.ratios = self.space(np.exp(log_low), np.exp(log_high), num_atoms)
+        self.atoms = self.coordinate(self.ratios)
+        self._loss = loss
+
+    def space(self, low: float, high: float, count: int) -> np.ndarray:
+        """The ratio that each atom stands for."""
+        return np.geomspace(low, high, count)
+
+    def coordinate(self, ratios: np.ndarray) -> np.ndarray:
+        """The scale on which mass moves and is interpolated."""
+        return ratios
+
+    @abc.abstractmethod
+    def move(self, atoms: tf.Tensor, probabilities: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
+        """Where the source's atoms [B, N] go in a step with quotient `rho` [B, 1]."""
+
+    def initial_outputs(self) -> np.ndarray:
+        # Peaked at 1: a flat start has a mean far above it.
+        log_ratios = np.log(self.ratios)
+        return np.minimum(log_ratios, -3 * log_ratios)
+
+    def ratio(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(tf.nn.softmax(outputs) * self.ratios.astype(np.float32), axis=1)
+
+    def distribution(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.broadcast_to(self.ratios.astype(np.float32), tf.shape(outputs)), tf.nn.softmax(outputs)
+
+    def target(self, probabilities: tf.Tensor, rho: tf.Tensor, first: tf.Tensor) -> tuple[tf.Tensor, Metrics]:
+        """The distribution to learn at s', and the shares of it that the support's ends clipped."""
+        ratio_one = self.coordinate(np.ones(1, np.float32))
+        atoms = tf.where(first[:, None], ratio_one, self.atoms.astype(np.float32))
+        moved = self.move(atoms, probabilities, rho[:, None])
+        clipped = {
+            "ratio_clipped_low": tf.reduce_sum(tf.where(moved < self.atoms[0], probabilities, 0.0), axis=1),
+            "ratio_clipped_high": tf.reduce_sum(tf.where(moved > self.atoms[-1], probabilities, 0.0), axis=1),
+        }
+        return distributions.project(moved, probabilities, self.atoms), clipped
+
+    def loss(self, batch: RatioBatch) -> tuple[tf.Tensor, Metrics]:
+        target, clipped = self.target(tf.nn.softmax(batch.source), batch.rho, batch.first)
+        if self._loss == "cramer":
+            return distributions.squared_cramer(target, batch.arrival, self.atoms), clipped
+        return distributions.cross_entropy(target, batch.arrival), clipped
+
+
+@gin.configurable
+class LogRatio(CategoricalRatio):
+    """The thesis's Algorithm 3: w -> log(rho) + g w, on atoms evenly spaced in w = log(ratio)."""
+
+    def coordinate(self, ratios: np.ndarray) -> np.ndarray:
+        return np.log(ratios)
+
+    def move(self, atoms: tf.Tensor, probabilities: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
+        return tf.math.log(rho) + self.problem.discount * atoms
+
+
+class MultiplicativeRatio(CategoricalRatio):
+    """The thesis's Algorithm 2: x -> g rho x + 1 - g."""
+
+    def move(self, atoms: tf.Tensor, probabilities: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
+        return self.problem.discount * rho * atoms + (1 - self.problem.discount)
+
+
+@gin.configurable
+class ExponentialBinsRatio(MultiplicativeRatio):
+    """Algorithm 2 on log-spaced atoms."""
+
+
+@gin.configurable
+class LinearBinsRatio(MultiplicativeRatio):
+    """Algorithm 2 on evenly spaced atoms."""
+
+    def space(self, low: float, high: float, count: int) -> np.ndarray:
+        return np.linspace(low, high, count)
+
+
+@gin.configurable
+class TemperedRatio(MultiplicativeRatio):
+    """Algorithm 2 after shrinking the source's spread and restoring its mean, so that less is clipped.
+
+    This project's own model; no theorem covers it. The range is [1 - g, 300] unless it is set.
+    """
+
+    def __init__(
+        self,
+        problem: RatioProblem,
+        num_atoms: AtomCount = 51,
+        tempering: Fraction = 0.5,
+        symmetric_exponent: Positive | None = None,
+        ratio_min: Positive | None = None,
+        ratio_max: Positive | None = None,
+        loss: CategoricalLoss = "kl",
+    ):
+        if symmetric_exponent is None:
+            ratio_min, ratio_max = ratio_min or 1 - problem.discount, ratio_max or 300.0
+        super().__init__(problem, num_atoms, symmetric_exponent or 0.0, ratio_min, ratio_max, loss)
+        self._tempering = tempering
+
+    def move(self, atoms: tf.Tensor, probabilities: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
+        def mean(values: tf.Tensor) -> tf.Tensor:
+            return tf.reduce_sum(probabilities * values, axis=1, keepdims=True)
+
+        tempered = atoms**self._tempering
+        return super().move(tempered * (mean(atoms) / mean(tempered)), probabilities, rho)

@@ -1,0 +1,28 @@
+"""Summaries of the ratios of uniformly drawn states."""
+
+import numpy as np
+
+SUMMARY_NAMES = (
+    "ratio_mean",
+    "off_policyness",
+    "normalized_off_policyness",
+    "effective_sample_fraction",
+    "ratio_histogram",
+)
+# Quarter octaves from 1/256 to 256. The first and last bins take everything beyond.
+HISTOGRAM_EDGES = 2.0 ** np.linspace(-8, 8, 65)
+_FLOOR = 1e-3  # Keeps 1/c finite where a scalar model outputs zero.
+
+
+def off_policyness(ratios: np.ndarray) -> float:
+    """The mean of max(c, 1/c) (thesis, section 6.4)."""
+    ratios = np.maximum(ratios, _FLOOR)
+    return float(np.maximum(ratios, 1 / ratios).mean())
+
+
+def summarize(ratios: np.ndarray) -> dict[str, float | list[int]]:
+    ratios = ratios.astype(np.float64)
+    mean = float(ratios.mean())
+    counts, _ = np.histogram(ratios.clip(*HISTOGRAM_EDGES[[0, -1]]), HISTOGRAM_EDGES)
+    values = (mean, off_policyness(ratios), off_policyness(ratios / mean), mean**2 / float(np.mean(ratios**2)))
+    return dict(zip(SUMMARY_NAMES, (*values, counts.tolist()), strict=True))

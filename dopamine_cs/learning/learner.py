@@ -1,0 +1,121 @@
+"""One update of both heads."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from dopamine_cs.learning.model import Model
+from dopamine_cs.learning.optimizers import Optimizer
+from dopamine_cs.learning.ratio_base import Metrics, RatioBatch
+from dopamine_cs.steps import Transitions
+
+# The target policy's greedy actions [B], from states and the target network's Q-values at them.
+GreedyRule = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+def highest_value(states: tf.Tensor, q_values: tf.Tensor) -> tf.Tensor:
+    return tf.argmax(q_values, axis=1, output_type=tf.int32)
+
+
+def policy_quotient(is_greedy: tf.Tensor, behaviour_probability: tf.Tensor, epsilon: float, actions: int) -> tf.Tensor:
+    """rho = pi(a|s) / mu(a|s) for an epsilon-greedy pi."""
+    return (epsilon / actions + (1 - epsilon) * tf.cast(is_greedy, tf.float32)) / behaviour_probability
+
+
+@dataclasses.dataclass(frozen=True)
+class UpdateRule:
+    learning_rate: float
+    ratio_loss_weight: float
+    double_q: bool = False
+    greedy: GreedyRule = highest_value
+
+
+class UpdateResult(NamedTuple):
+    metrics: Metrics
+    per_sample: dict[str, tf.Tensor]  # value_loss; with a ratio head, value_state_ratio and arrival_ratio.
+
+
+class Learner:
+    """`prepare` needs only the target network, so it can serve many updates in one large batch."""
+
+    def __init__(self, online: Model, target: Model, optimizer: Optimizer, rule: UpdateRule):
+        self.online, self.target, self.optimizer, self._rule = online, target, optimizer, rule
+        optimizer.build(online.trainable_variables, rule.learning_rate)
+        self.sync_target()
+
+    def sync_target(self) -> None:
+        for target, online in zip(self.target.variables, self.online.variables, strict=True):
+            target.assign(online)
+
+    def prepare(self, value: Transitions, ratio: Transitions | None) -> dict[str, tf.Tensor]:
+        """Everything that `update` needs, as tensors whose first axis is the batch."""
+        network, value_model = self.target.network, self.target.value_model
+        bootstrap = network.value_head(network.torso(value.next_state))
+        batch = {"state": value.state, "action": value.action, "reward": value.reward, "discount": value.discount}
+        if self._rule.double_q:
+            batch |= {"next_state": value.next_state, "bootstrap": bootstrap}
+        else:
+            batch["bootstrap"] = _of_best_action(bootstrap, value_model.q_values(bootstrap))
+
+        model = self.online.ratio_model
+        if ratio is None or model is None:
+            return batch
+        features = network.torso(ratio.state)
+        greedy = self._rule.greedy(ratio.state, value_model.q_values(network.value_head(features)))
+        problem = model.problem
+        batch |= {
+            "arrival_state": ratio.next_state,
+            "source": network.ratio_head(features),
+            "rho": policy_quotient(
+                ratio.action == greedy, ratio.behaviour_probability, problem.quotient_epsilon, problem.num_actions
+            ),
+            "first": ratio.first,
+            "valid": 1 - tf.cast(ratio.terminal, tf.float32),
+        }
+        return batch | ({"source_state": ratio.state} if model.needs_online_source else {})
+
+    def update(self, batch: dict[str, tf.Tensor]) -> UpdateResult:
+        """One optimiser step. An optional `batch["weight"]` scales each sample's value loss."""
+        network, model = self.online.network, self.online.ratio_model
+        bootstrap = batch["bootstrap"]
+        if self._rule.double_q:
+            bootstrap = _of_best_action(bootstrap, self.online.q_values(batch["next_state"]))
+        inputs = [name for name in ("state", "arrival_state", "source_state") if name in batch]
+
+        with tf.GradientTape() as tape:
+            all_features = network.torso(tf.concat([batch[name] for name in inputs], axis=0))
+            features = dict(zip(inputs, tf.split(all_features, len(inputs)), strict=True))
+            outputs = _of_action(network.value_head(features["state"]), batch["action"])
+            value_loss = self.online.value_model.loss(outputs, bootstrap, batch["reward"], batch["discount"])
+            loss = tf.reduce_mean(value_loss * batch.get("weight", 1.0))
+            metrics, per_sample = {"value_loss": loss}, {"value_loss": value_loss}
+            if model is not None:
+                arrival, valid = network.ratio_head(features["arrival_state"]), batch["valid"]
+                online_source = network.ratio_head(features["source_state"]) if model.needs_online_source else None
+                ratio_loss, own_metrics = model.loss(
+                    RatioBatch(arrival, batch["source"], online_source, batch["rho"], batch["first"], valid)
+                )
+                metrics["ratio_loss"] = tf.reduce_mean(valid * ratio_loss)
+                loss += self._rule.ratio_loss_weight * metrics["ratio_loss"]
+
+        if model is not None:
+            for name, value in own_metrics.items():
+                metrics[name] = tf.math.divide_no_nan(tf.reduce_sum(valid * value), tf.reduce_sum(valid))
+            per_sample["arrival_ratio"] = model.ratio(arrival)
+            per_sample["value_state_ratio"] = model.ratio(network.ratio_head(features["state"]))
+        gradients = tape.gradient(loss, self.optimizer.weights)
+        # A weight that is still being read when it is updated would first be copied.
+        with tf.control_dependencies([*per_sample.values(), *(g for g in gradients if isinstance(g, tf.Tensor))]):
+            self.optimizer.apply(gradients)
+        return UpdateResult(metrics, per_sample)
+
+
+def _of_action(outputs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+    """[B, actions, N] -> [B, N], by a mask: a gather's gradient is a scatter, which is slow on a GPU."""
+    return tf.reduce_sum(outputs * tf.one_hot(actions, outputs.shape[1])[:, :, None], axis=1)
+
+
+def _of_best_action(outputs: tf.Tensor, q_values: tf.Tensor) -> tf.Tensor:
+    return _of_action(outputs, tf.argmax(q_values, axis=1, output_type=tf.int32))

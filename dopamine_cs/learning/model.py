@@ -1,0 +1,69 @@
+"""A network together with the models that give its outputs meaning."""
+
+import random
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from dopamine_cs.errors import UserError
+from dopamine_cs.learning.networks import Network
+from dopamine_cs.learning.ratio_base import RatioModel
+from dopamine_cs.learning.value_models import ValueModel
+
+
+class Model:
+    def __init__(
+        self,
+        network: Callable[..., Network],
+        value_model: ValueModel,
+        ratio_model: RatioModel | None,
+        num_actions: int,
+        state_shape: tuple[int, ...],
+        seed: int,
+    ):
+        self.value_model, self.ratio_model = value_model, ratio_model
+        self.num_actions, self.state_shape = num_actions, state_shape
+        ratio_bias = None if ratio_model is None else ratio_model.initial_outputs()
+        callers_state = random.getstate()
+        random.seed(seed)  # Keras seeds each initialiser from Python's global generator.
+        try:
+            self.network = network(num_actions, value_model.num_outputs, ratio_bias)
+            self.network.create_weights(state_shape)
+        finally:
+            random.setstate(callers_state)
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        own = () if self.ratio_model is None else self.ratio_model.variables
+        return [*(weight.value for weight in self.network.weights), *own]
+
+    @property
+    def trainable_variables(self) -> list[tf.Variable]:
+        return [variable for variable in self.variables if variable.trainable]
+
+    def q_values(self, states: tf.Tensor) -> tf.Tensor:
+        return self.value_model.q_values(self.network.value_head(self.network.torso(states)))
+
+    def ratio(self, states: tf.Tensor) -> tf.Tensor:
+        return self._required_ratio_model().ratio(self.network.ratio_head(self.network.torso(states)))
+
+    def ratio_distribution(self, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self._required_ratio_model().distribution(self.network.ratio_head(self.network.torso(states)))
+
+    def _required_ratio_model(self) -> RatioModel:
+        if self.ratio_model is None:
+            raise UserError("This agent has no ratio head: CovariateShiftAgent.ratio_model is None.")
+        return self.ratio_model
+
+
+def read_variables(variables: Sequence[tf.Variable]) -> dict[str, np.ndarray]:
+    return {str(index): np.asarray(variable.numpy()) for index, variable in enumerate(variables)}
+
+
+def write_variables(variables: Sequence[tf.Variable], arrays: Mapping[str, np.ndarray]) -> None:
+    shapes = {str(index): tuple(variable.shape) for index, variable in enumerate(variables)}
+    if shapes != {name: array.shape for name, array in arrays.items()}:
+        raise UserError("The saved weights do not fit the network or ratio model. Has its code changed?")
+    for index, variable in enumerate(variables):
+        variable.assign(arrays[str(index)])

@@ -1,0 +1,92 @@
+"""Optimisers on TensorFlow's fused ops, with the formulas of the TF1 ones that Dopamine uses."""
+
+import abc
+from collections.abc import Sequence
+from typing import Annotated
+
+import gin
+import tensorflow as tf
+
+from dopamine_cs.checks import Positive, Range
+
+Decay = Annotated[float, Range(0, 0.999999)]
+
+
+class Optimizer(abc.ABC):
+    slot_starts: tuple[float, ...]  # The initial value of each array kept per weight.
+
+    def build(self, weights: Sequence[tf.Variable], learning_rate: float) -> None:
+        self.weights = list(weights)
+        self.learning_rate = tf.Variable(learning_rate, dtype=tf.float32, trainable=False)
+        self._count = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._slots = [
+            [tf.Variable(tf.fill(weight.shape, start), trainable=False) for start in self.slot_starts]
+            for weight in weights
+        ]
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [self._count, *tf.nest.flatten(self._slots)]
+
+    def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
+        count = tf.cast(self._count.assign_add(1), tf.float32)
+        rate = self.learning_rate.read_value()
+        for weight, slots, gradient in zip(self.weights, self._slots, gradients, strict=True):
+            if gradient is not None:
+                handles = [slot.handle for slot in slots]
+                self.step(weight.handle, handles, tf.convert_to_tensor(gradient), rate, count)
+
+    @abc.abstractmethod
+    def step(
+        self, weight: tf.Tensor, slots: list[tf.Tensor], gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
+    ) -> None:
+        """Updates one weight and its slots, given as resource handles. `count` starts at 1."""
+
+
+@gin.configurable
+class Adam(Optimizer):
+    slot_starts = (0.0, 0.0)
+
+    def __init__(self, beta1: Decay = 0.9, beta2: Decay = 0.999, epsilon: Positive = 3.125e-4):
+        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+
+    def step(
+        self, weight: tf.Tensor, slots: list[tf.Tensor], gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
+    ) -> None:
+        tf.raw_ops.ResourceApplyAdam(
+            var=weight,
+            m=slots[0],
+            v=slots[1],
+            beta1_power=self._beta1**count,
+            beta2_power=self._beta2**count,
+            lr=rate,
+            beta1=self._beta1,
+            beta2=self._beta2,
+            epsilon=self._epsilon,
+            grad=gradient,
+        )
+
+
+@gin.configurable
+class RMSProp(Optimizer):
+    """Centred, with the defaults of Dopamine's DQN."""
+
+    slot_starts = (0.0, 1.0, 0.0)
+
+    def __init__(self, decay: Decay = 0.95, momentum: Decay = 0.0, epsilon: Positive = 1e-5):
+        self._decay, self._momentum, self._epsilon = decay, momentum, epsilon
+
+    def step(
+        self, weight: tf.Tensor, slots: list[tf.Tensor], gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
+    ) -> None:
+        tf.raw_ops.ResourceApplyCenteredRMSProp(
+            var=weight,
+            mg=slots[0],
+            ms=slots[1],
+            mom=slots[2],
+            lr=rate,
+            rho=self._decay,
+            momentum=self._momentum,
+            epsilon=self._epsilon,
+            grad=gradient,
+        )

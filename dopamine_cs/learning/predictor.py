@@ -1,0 +1,45 @@
+"""A model's outputs for NumPy batches of any size."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dopamine_cs.compiling import compiled, pad_to_power_of_two
+from dopamine_cs.errors import UserError
+from dopamine_cs.learning.model import Model
+
+_BATCH = 128
+
+
+class Predictor:
+    def __init__(self, model: Model, xla: bool):
+        self._state_shape = model.state_shape
+        self._q_values = compiled(model.q_values, xla)
+        self._ratio = compiled(model.ratio, xla)
+        self._ratio_distribution = compiled(model.ratio_distribution, xla)
+
+    def q_values(self, states: np.ndarray) -> np.ndarray:
+        """[states, actions]."""
+        return self._run(self._q_values, states)
+
+    def greedy_actions(self, states: np.ndarray) -> np.ndarray:
+        return self.q_values(states).argmax(axis=1)
+
+    def ratio(self, states: np.ndarray) -> np.ndarray:
+        """The network's c(s), one per state."""
+        return self._run(self._ratio, states)
+
+    def ratio_distribution(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Ratios and their probabilities, both [states, atoms]."""
+        return self._run(self._ratio_distribution, states)
+
+    def _run(self, function: Any, states: np.ndarray) -> Any:
+        states = np.asarray(states)
+        if states.dtype != np.uint8 or states.shape[1:] != self._state_shape or not len(states):
+            raise UserError(
+                f"States must be a non-empty uint8 array of shape {('N', *self._state_shape)}; "
+                f"got {states.dtype} {states.shape}."
+            )
+        parts = [function(pad_to_power_of_two(states[i : i + _BATCH])) for i in range(0, len(states), _BATCH)]
+        return tf.nest.map_structure(lambda *xs: np.concatenate([x.numpy() for x in xs])[: len(states)], *parts)

@@ -1,0 +1,71 @@
+"""Ratio models whose outputs are the ratio itself, or quantiles of its log."""
+
+import gin
+import numpy as np
+import tensorflow as tf
+
+from dopamine_cs.checks import AtomCount, NonNegative
+from dopamine_cs.learning import distributions
+from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
+
+
+class ScalarRatio(RatioModel):
+    """One output, which is c(s) where it is positive."""
+
+    def initial_outputs(self) -> np.ndarray:
+        return np.ones(1)
+
+    def ratio(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.nn.relu(outputs[:, 0])
+
+    def squared_error(self, batch: RatioBatch, discount: float) -> tf.Tensor:
+        source = tf.where(batch.first, 1.0, self.ratio(batch.source))
+        # The raw output: through the floor at zero, a negative one would never recover.
+        return tf.square(discount * batch.rho * source + (1 - discount) - batch.arrival[:, 0])
+
+
+@gin.configurable
+class DCOPRatio(ScalarRatio):
+    """Discounted COP-TD (thesis, eq. 3.10)."""
+
+    def loss(self, batch: RatioBatch) -> tuple[tf.Tensor, Metrics]:
+        return self.squared_error(batch, self.problem.discount), {}
+
+
+@gin.configurable
+class COPRatio(ScalarRatio):
+    """Undiscounted COP-TD (eq. 3.2), with Gelada and Bellemare's (2019) penalty (E[c] - 1)^2 / 2."""
+
+    def __init__(self, problem: RatioProblem, normalization_weight: NonNegative = 1.0):
+        super().__init__(problem)
+        self._weight = normalization_weight
+
+    def loss(self, batch: RatioBatch) -> tuple[tf.Tensor, Metrics]:
+        c = batch.arrival[:, 0]
+        count, total = tf.reduce_sum(batch.valid), tf.reduce_sum(batch.valid * c)
+        # Leaving each sample out of the mean that scales its own gradient removes the bias.
+        excess_of_others = tf.stop_gradient(tf.math.divide_no_nan(total - c - (count - 1), count - 1))
+        penalty = tf.stop_gradient(0.5 * tf.square(tf.math.divide_no_nan(total - count, count)))
+        with_unbiased_gradient = penalty + excess_of_others * (c - tf.stop_gradient(c))
+        return self.squared_error(batch, 1.0) + self._weight * with_unbiased_gradient, {"ratio_penalty": penalty}
+
+
+@gin.configurable
+class QuantileLogRatio(RatioModel):
+    """Quantiles of w = log(ratio), moved to log(rho) + g w. Only kappa = 0 gives true quantiles."""
+
+    def __init__(self, problem: RatioProblem, num_quantiles: AtomCount = 51, kappa: NonNegative = 0.0):
+        super().__init__(problem)
+        self.num_outputs = num_quantiles
+        self._kappa = kappa
+
+    def ratio(self, outputs: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_mean(tf.exp(outputs), axis=1)
+
+    def distribution(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return tf.exp(outputs), tf.ones_like(outputs) / self.num_outputs
+
+    def loss(self, batch: RatioBatch) -> tuple[tf.Tensor, Metrics]:
+        source = tf.where(batch.first[:, None], 0.0, batch.source)
+        targets = tf.math.log(batch.rho)[:, None] + self.problem.discount * source
+        return distributions.quantile_regression(targets, batch.arrival, self._kappa), {}

@@ -1,0 +1,51 @@
+"""Tile-coded frames on the training device."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from dopamine_cs.replay.chunks import Chunk
+from dopamine_cs.replay.layout import Layout
+from dopamine_cs.replay.tables import Pool, Table
+
+
+class FrameStore:
+    def __init__(self, layout: Layout, xla: bool, free_bytes: Callable[[], float]):
+        self._layout = layout
+        tiling = layout.tiling
+        self._tiles = Pool(layout.tile_rows, tiling.tile_bytes, tf.uint8, xla, free_bytes)
+        self._strips = Pool(layout.strip_rows, tiling.tiles_per_strip, tf.uint32, xla, free_bytes)
+        self._frames = Table(layout.capacity, tiling.strips_per_frame, tf.uint32, xla)
+
+    @property
+    def dictionary_bytes(self) -> int:
+        return self._tiles.bytes_in_use + self._strips.bytes_in_use
+
+    @property
+    def allocation(self) -> tuple[int, int]:
+        """Changes when the store grows. Functions compiled before that read the old tables."""
+        return self._tiles.table.rows, self._strips.table.rows
+
+    def add(self, chunk: Chunk, slots: np.ndarray) -> None:
+        layout = self._layout
+        segments_in_use = (chunk.start - layout.oldest_segment_start(chunk.end)) // layout.segment_frames + 1
+        for pool in self._tiles, self._strips:
+            if chunk.start % layout.segment_frames == 0:
+                pool.open_segment()
+            pool.keep_newest_segments(segments_in_use)
+        self._tiles.append(chunk.new_tiles)
+        self._strips.append(self._tiles.addresses(chunk.new_strips))
+        self._frames.write(slots, self._strips.addresses(chunk.frames))
+
+    def decode(self, slots: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
+        """Stacks [batch, height, width, stack] from slots [batch, stack]; zeros where not `visible`."""
+        tiling = self._layout.tiling
+        stack = slots.shape[1]
+        strips = tf.where(visible[..., None], tf.cast(self._frames.read(slots), tf.int32), 0)
+        tiles = self._tiles.table.read(self._strips.table.read(strips))
+        tiles = tf.reshape(
+            tiles,
+            [-1, stack, tiling.strips_per_frame, tiling.tiles_per_strip, tiling.tile_height, tiling.tile_width],
+        )
+        return tf.reshape(tf.transpose(tiles, [0, 2, 4, 3, 5, 1]), [-1, tiling.height, tiling.width, stack])

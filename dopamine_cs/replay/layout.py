@@ -1,0 +1,53 @@
+"""The sizes of a replay, which are known before anything is allocated."""
+
+import dataclasses
+
+from dopamine_cs.replay.tiles import Tiling
+
+SEGMENT_FRAMES = 100_000
+# Tiles took about this share of the dictionaries' bytes on most games; strips took the rest.
+_TILE_SHARE = 0.7
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Frame number n, of tick n // lanes and lane n % lanes, lives in slot n % capacity."""
+
+    capacity: int  # A whole number of blocks.
+    lanes: int
+    block_steps: int
+    tiling: Tiling
+    stack_size: int
+    horizon: int
+    bytes_per_frame: float  # The memory to reserve; the store grows if that proves too little.
+
+    @property
+    def segment_frames(self) -> int:
+        """Frames that share one pair of dictionaries."""
+        return min(self.capacity, max(1, SEGMENT_FRAMES // self.block_steps) * self.block_steps)
+
+    @property
+    def record_bytes(self) -> float:
+        """Per frame: strip numbers, 4 marks, reward, mu, the priority with its sums, and the cut flag."""
+        return 4 * self.tiling.strips_per_frame + 4 + 8 + 4 * 64 / 63 + 1
+
+    @property
+    def tile_rows(self) -> int:
+        return int(self._dictionary_bytes * _TILE_SHARE / self.tiling.tile_bytes)
+
+    @property
+    def strip_rows(self) -> int:
+        return int(self._dictionary_bytes * (1 - _TILE_SHARE) / (4 * self.tiling.tiles_per_strip))
+
+    @property
+    def reserved_bytes(self) -> int:
+        return int(self.capacity * self.record_bytes + self._dictionary_bytes)
+
+    @property
+    def _dictionary_bytes(self) -> float:
+        # The oldest segment's dictionaries stay until its last frame is overwritten.
+        return max(0.0, self.bytes_per_frame - self.record_bytes) * (self.capacity + self.segment_frames)
+
+    def oldest_segment_start(self, added: int) -> int:
+        """The number of the first frame of the oldest segment in use once `added` frames came in."""
+        return max(0, added - self.capacity) // self.segment_frames * self.segment_frames

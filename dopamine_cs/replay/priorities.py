@@ -1,0 +1,60 @@
+"""A 64-way tree of sums, for draws in proportion to priority."""
+
+import numpy as np
+import tensorflow as tf
+
+BRANCHES = 64
+
+
+class SumTree:
+    """Each node is recomputed from its children, so sums never drift. Methods take tensors."""
+
+    def __init__(self, capacity: int):
+        self._levels: list[tf.Variable] = []  # Leaves first. A row holds one node's children.
+        nodes = capacity
+        while not self._levels or nodes > 1:
+            nodes = -(-nodes // BRANCHES)
+            self._levels.append(tf.Variable(tf.zeros([nodes, BRANCHES]), trainable=False))
+
+    @property
+    def depth(self) -> int:
+        return len(self._levels)
+
+    def read(self, slots: tf.Tensor) -> tf.Tensor:
+        return tf.gather(tf.gather(self._levels[0], slots // BRANCHES), slots % BRANCHES, batch_dims=1)
+
+    def write(self, slots: tf.Tensor, priorities: tf.Tensor) -> None:
+        """Sets priorities. A slot given more than once takes its largest."""
+        for level in self._levels:
+            rows, column = slots // BRANCHES, tf.one_hot(slots % BRANCHES, BRANCHES)
+            # A plain scatter has no defined winner among repeats on a GPU: clear, then take the maximum.
+            tf.raw_ops.ResourceScatterMul(resource=level.handle, indices=rows, updates=1 - column)
+            tf.raw_ops.ResourceScatterMax(resource=level.handle, indices=rows, updates=column * priorities[:, None])
+            slots, priorities = rows, tf.reduce_sum(tf.gather(level, rows), axis=1)
+
+    def draw(self, uniforms: tf.Tensor) -> tf.Tensor:
+        """Slots, from uniform numbers [draws, depth]: one float32 is too coarse for 10M leaves."""
+        slots = tf.zeros(uniforms.shape[0], tf.int32)
+        for depth, level in enumerate(reversed(self._levels)):
+            children = tf.gather(level, slots)
+            running = tf.cumsum(children, axis=1)
+            passed = running <= uniforms[:, depth, None] * running[:, -1:]
+            # The first child not passed. Rounding must never select one without priority.
+            filled = children > 0
+            position = tf.range(BRANCHES)
+            last_filled = tf.reduce_max(tf.where(filled, position, 0), axis=1, keepdims=True)
+            slots = slots * BRANCHES + tf.reduce_min(tf.where(filled & ~passed, position, last_filled), axis=1)
+        return slots
+
+    def snapshot(self, slots: int) -> dict[str, np.ndarray]:
+        """The nodes above the first `slots` leaves; the others are zero."""
+        levels = {}
+        for depth, level in enumerate(self._levels):
+            slots = -(-slots // BRANCHES)
+            levels[f"level_{depth}"] = level.numpy()[:slots]
+        return levels
+
+    def restore(self, levels: dict[str, np.ndarray]) -> None:
+        for depth, level in enumerate(self._levels):
+            saved = levels[f"level_{depth}"]
+            level.assign(np.pad(saved, [(0, level.shape[0] - len(saved)), (0, 0)]))

@@ -1,0 +1,102 @@
+"""Large arrays on the training device, touched only by gather and scatter."""
+
+import collections
+import heapq
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from dopamine_cs.compiling import compiled, pad_to_power_of_two
+from dopamine_cs.errors import RunError
+
+PAGE_ROWS = 1024
+_GROWTH = 1.25
+_COPY_ROWS = 1 << 16
+
+
+class Table:
+    """Rows that hold arbitrary bytes until written. A GPU cannot hold int32 variables: use uint32."""
+
+    def __init__(self, rows: int, width: int, dtype: tf.DType, xla: bool):
+        with tf.device("CPU"):  # Unlike tf.zeros, this commits memory only as it is written.
+            memory = tf.raw_ops.Empty(shape=[rows, width], dtype=dtype, init=False)
+        self.rows = rows
+        self.row_bytes = width * dtype.size
+        self.variable = variable = tf.Variable(memory, trainable=False)
+
+        def write(indices: tf.Tensor, values: tf.Tensor) -> None:
+            tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=indices, updates=values)
+
+        signature = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, width], dtype)]
+        self._write = tf.function(write, signature, jit_compile=xla, autograph=False)
+
+    def read(self, indices: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.variable, tf.cast(indices, tf.int32))
+
+    def write(self, indices: np.ndarray, values: np.ndarray) -> None:
+        if len(indices):
+            self._write(pad_to_power_of_two(indices.astype(np.int32)), pad_to_power_of_two(values))
+
+
+class Pool:
+    """Holds the dictionary entries of several segments, in pages that are freed segment by segment.
+
+    Row 0 is all zeros: the blank tile, or the strip made of blank tiles.
+    """
+
+    def __init__(self, rows: int, width: int, dtype: tf.DType, xla: bool, free_bytes: Callable[[], float]):
+        self._new_table = lambda pages: Table(1 + pages * PAGE_ROWS, width, dtype, xla)
+        self._xla = xla
+        self._free_bytes = free_bytes
+        self._free_pages = list(range(rows // PAGE_ROWS + 2))  # A heap: reusing low pages commits least.
+        self.table = self._new_table(len(self._free_pages))
+        self.table.write(np.zeros(1), np.zeros((1, width), dtype.as_numpy_dtype))
+        self._pages_by_segment: collections.deque[list[int]] = collections.deque()
+        self._newest_rows = 0
+
+    @property
+    def bytes_in_use(self) -> int:
+        return sum(map(len, self._pages_by_segment)) * PAGE_ROWS * self.table.row_bytes
+
+    def open_segment(self) -> None:
+        self._pages_by_segment.append([])
+        self._newest_rows = 0
+
+    def keep_newest_segments(self, count: int) -> None:
+        while len(self._pages_by_segment) > count:
+            for page in self._pages_by_segment.popleft():
+                heapq.heappush(self._free_pages, page)
+
+    def append(self, values: np.ndarray) -> None:
+        """Adds entries to the newest segment."""
+        pages = self._pages_by_segment[-1]
+        start, self._newest_rows = self._newest_rows, self._newest_rows + len(values)
+        while len(pages) * PAGE_ROWS < self._newest_rows:
+            if not self._free_pages:
+                self._grow()
+            pages.append(heapq.heappop(self._free_pages))
+        self.table.write(self.addresses(np.arange(start, self._newest_rows)), values)
+
+    def addresses(self, numbers: np.ndarray) -> np.ndarray:
+        """The table rows of the newest segment's entries."""
+        pages = np.array(self._pages_by_segment[-1], np.uint32)
+        return (1 + pages[numbers // PAGE_ROWS] * PAGE_ROWS + numbers % PAGE_ROWS).astype(np.uint32)
+
+    def _grow(self) -> None:
+        old = self.table
+        old_pages = old.rows // PAGE_ROWS
+        pages = int(old_pages * _GROWTH) + 16
+        needed = pages * PAGE_ROWS * old.row_bytes
+        if needed > self._free_bytes() or pages * PAGE_ROWS >= 2**31:
+            raise RunError(
+                f"The frames have outgrown the replay's memory budget, and the {needed / 1e9:.2f} GB for a "
+                "larger store is not free. Run again with more memory and a higher "
+                "CovariateShiftAgent.replay_bytes_per_frame to continue from the last checkpoint."
+            )
+        self.table = self._new_table(pages)
+        read = compiled(old.read, self._xla)
+        for start in range(0, old.rows, _COPY_ROWS):
+            indices = np.arange(start, min(start + _COPY_ROWS, old.rows))
+            self.table.write(indices, read(indices).numpy())
+        self._free_pages = list(range(old_pages, pages))

@@ -1,0 +1,36 @@
+import pathlib
+import re
+
+import setuptools
+
+HERE = pathlib.Path(__file__).parent
+
+setuptools.setup(
+    name="dopamine_cs",
+    version=re.search(r'__version__ = "(.+)"', (HERE / "dopamine_cs/__init__.py").read_text())[1],
+    description="An Atari agent that learns from off-policy data by correcting covariate shift",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=[*setuptools.find_packages(include=["dopamine_cs*"]), "dopamine_cs.configs"],
+    package_dir={"dopamine_cs.configs": "configs"},
+    package_data={"": ["*.gin", "*.csv", "*.html"]},
+    install_requires=[
+        "absl-py>=2",
+        "ale-py>=0.12.1,<0.13",
+        "dopamine-rl==4.1.2",
+        "gin-config==0.5.0",
+        "gymnasium>=1.1",
+        "keras>=3",
+        "matplotlib>=3.8",
+        "numpy>=2",
+        "opencv-python>=4.10",
+        "pandas>=2.2",
+        "psutil>=5.9",
+        "scipy>=1.15",
+        "submitit>=1.5.4,<1.6",
+        "tensorboard",
+        "tensorflow>=2.22,<2.23",
+        "tqdm>=4.66",
+    ],
+    extras_require={"gpu": ["tensorflow[and-cuda]"], "dev": ["mypy", "pytest", "ruff"]},
+)
