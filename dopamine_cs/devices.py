@@ -43,7 +43,7 @@ def visible_gpus() -> list[str]:
     return [name.strip() for name in chosen.split(",") if name.strip() not in ("", "-1", "NoDevFiles")]
 
 
-def select(choice: str) -> Device:
+def select(choice: str, eager: bool = False) -> Device:
     """Imports the libraries for 'auto', 'cpu' or 'gpu'. Call it before anything imports TensorFlow."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
@@ -55,6 +55,7 @@ def select(choice: str) -> Device:
         importlib.import_module("dopamine_cs.dopamine_compat")
         gpus = tf.config.list_physical_devices("GPU")
     tf.get_logger().setLevel("ERROR")
+    tf.config.run_functions_eagerly(eager)
 
     if gpus and choice != "cpu":
         name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "unnamed")

@@ -12,6 +12,11 @@ class RunError(Exception):
     """A run that cannot go on. The message names the cause."""
 
 
+def message(error: Exception) -> str:
+    """Without the list of callers that gin appends."""
+    return str(error).split("\n  In call to configurable")[0]
+
+
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """A sentence naming the candidate nearest to `name`, or nothing if there are no candidates."""
     by_lower_case = {candidate.lower(): candidate for candidate in candidates}

@@ -36,7 +36,9 @@ class Schedule:
             return next((b for b in blocks if all(round_up(p, b) <= p * (1 + tolerance) for p in periods)), None)
 
         block = largest_block_within(0) or largest_block_within(_ROUNDING_TOLERANCE) or unit
-        return cls(block, update_period, *(round_up(period, block) for period in periods))
+        rounded = [round_up(period, block) for period in periods]
+        # The rounded periods are what a run records, so they alone must decide the block.
+        return cls(next(b for b in blocks if math.gcd(*rounded) % b == 0), update_period, *rounded)
 
     @property
     def updates_per_block(self) -> int:

@@ -16,6 +16,7 @@ from dopamine_cs.replay.tiles import Tiling
 from dopamine_cs.schedule import BLOCK_STEPS, Schedule, round_up
 
 Lanes = Annotated[int, Range(1, 1024)]
+_BLOCK_SAMPLES = 3200  # A block cannot be interrupted, and a run must stop within seconds.
 
 
 @gin.configurable("Emulators", module="dopamine_cs")
@@ -38,7 +39,7 @@ class Task:
     stack_size: int = STACK_SIZE
     iteration_steps: int = 0  # 0 if iterations need not be whole blocks.
     bytes_per_frame: float = 800
-    largest_block: int = BLOCK_STEPS
+    largest_block: int | None = None  # None: as suits Atari.
 
 
 @gin.configurable("CovariateShiftAgent", module="dopamine_cs")
@@ -111,7 +112,7 @@ class AgentSettings(CheckedFields):
             self.min_replay_history,
             self.target_update_period,
             task.iteration_steps,
-            task.largest_block,
+            task.largest_block or min(BLOCK_STEPS, _BLOCK_SAMPLES * self.update_period // self.batch_size),
         )
         block, look_ahead = schedule.block_steps, self.update_horizon * task.lanes
         smallest = block + look_ahead + task.stack_size * task.lanes

@@ -91,10 +91,15 @@ class Trainer:
             metrics |= diagnostics.summarize(np.maximum(ratios, MIN_PRIORITY))
         return metrics
 
+    def require_finite_weights(self) -> None:
+        """The last update can overflow before any loss shows it."""
+        variables = self.learner.online.variables
+        self._require_finite("network", all(np.isfinite(variable.numpy()).all() for variable in variables))
+
     def snapshot(self) -> dict[str, Any]:
         """Everything but the replay's frames."""
+        self.require_finite_weights()
         weights = {name: read_variables(variables) for name, variables in self._variables().items()}
-        self._require_finite("network", all(np.isfinite(array).all() for array in tf.nest.flatten(weights)))
         return weights | {
             "priorities": self.scheme.snapshot(),
             "updates": self.updates,

@@ -22,6 +22,11 @@ class Protocol:
     frame_skip: int = 4
     screen_size: int = 84
 
+    def __str__(self) -> str:
+        sticky = f"sticky actions {STICKY_ACTION_PROBABILITY}" if self.sticky_actions else "no sticky actions"
+        ending = "a lost life" if self.terminal_on_life_loss else "game over"
+        return f"{sticky}, frame skip {self.frame_skip}, episodes end at {ending}"
+
 
 class Episode(NamedTuple):
     """A whole game, whatever lives were lost in it, with its unclipped score."""
@@ -66,8 +71,7 @@ class Emulators:
         self._protocol = protocol
         size = 1 if pausable else lanes
         self._groups = [
-            (slice(start, start + size), create_vector_env(protocol, size, threads))
-            for start in range(0, lanes, size)
+            (slice(start, start + size), create_vector_env(protocol, size, threads)) for start in range(0, lanes, size)
         ]
         self.num_actions = int(self._groups[0][1].single_action_space.n)  # type: ignore[attr-defined]
         self.first = np.ones(lanes, bool)
@@ -125,8 +129,7 @@ class Emulators:
         self._score += reward
         self._length += 1
         finished = {
-            int(lane): Episode(float(self._score[lane]), int(self._length[lane]))
-            for lane in np.flatnonzero(ended)
+            int(lane): Episode(float(self._score[lane]), int(self._length[lane])) for lane in np.flatnonzero(ended)
         }
         self._score[ended] = self._length[ended] = 0
         self.first = ended | lost_life

@@ -5,7 +5,7 @@ import functools
 import pathlib
 import re
 
-from ale_py import ALEInterface, roms
+from ale_py import ALEInterface, LoggerMode, roms
 
 from dopamine_cs.errors import UserError, did_you_mean
 
@@ -31,6 +31,19 @@ def rom_id(name: str) -> str:
     if ALEInterface.isSupportedROM(roms.get_rom_path(rom)) is None:  # Loading it would exit the process.
         raise UserError(f"The emulator does not support {_camel_case(rom)} as a one-player game.")
     return rom
+
+
+def is_gym_id(name: str) -> bool:
+    return _letters(name) != _letters(rom_id(name))
+
+
+@functools.cache
+def num_actions(name: str) -> int:
+    """The size of the game's minimal action set."""
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    emulator = ALEInterface()
+    emulator.loadROM(roms.get_rom_path(rom_id(name)))
+    return len(emulator.getMinimalActionSet())
 
 
 @functools.cache

@@ -136,11 +136,11 @@ class TemperedRatio(MultiplicativeRatio):
         if symmetric_exponent is None:
             ratio_min, ratio_max = ratio_min or 1 - problem.discount, ratio_max or 300.0
         super().__init__(problem, num_atoms, symmetric_exponent or 0.0, ratio_min, ratio_max, loss)
-        self._tempering = tempering
+        self.tempering = tempering
 
     def move(self, atoms: tf.Tensor, probabilities: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
         def mean(values: tf.Tensor) -> tf.Tensor:
             return tf.reduce_sum(probabilities * values, axis=1, keepdims=True)
 
-        tempered = atoms**self._tempering
+        tempered = atoms**self.tempering
         return super().move(tempered * (mean(atoms) / mean(tempered)), probabilities, rho)

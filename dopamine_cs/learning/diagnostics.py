@@ -10,7 +10,7 @@ SUMMARY_NAMES = (
     "ratio_histogram",
 )
 # Quarter octaves from 1/256 to 256. The first and last bins take everything beyond.
-HISTOGRAM_EDGES = 2.0 ** np.linspace(-8, 8, 65)
+LOG2_HISTOGRAM_EDGES = np.linspace(-8, 8, 65)
 _FLOOR = 1e-3  # Keeps 1/c finite where a scalar model outputs zero.
 
 
@@ -23,6 +23,6 @@ def off_policyness(ratios: np.ndarray) -> float:
 def summarize(ratios: np.ndarray) -> dict[str, float | list[int]]:
     ratios = ratios.astype(np.float64)
     mean = float(ratios.mean())
-    counts, _ = np.histogram(ratios.clip(*HISTOGRAM_EDGES[[0, -1]]), HISTOGRAM_EDGES)
+    counts, _ = np.histogram(np.log2(ratios).clip(*LOG2_HISTOGRAM_EDGES[[0, -1]]), LOG2_HISTOGRAM_EDGES)
     values = (mean, off_policyness(ratios), off_policyness(ratios / mean), mean**2 / float(np.mean(ratios**2)))
     return dict(zip(SUMMARY_NAMES, (*values, counts.tolist()), strict=True))

@@ -38,7 +38,7 @@ class COPRatio(ScalarRatio):
 
     def __init__(self, problem: RatioProblem, normalization_weight: NonNegative = 1.0):
         super().__init__(problem)
-        self._weight = normalization_weight
+        self.normalization_weight = normalization_weight
 
     def loss(self, batch: RatioBatch) -> tuple[tf.Tensor, Metrics]:
         c = batch.arrival[:, 0]
@@ -47,7 +47,9 @@ class COPRatio(ScalarRatio):
         excess_of_others = tf.stop_gradient(tf.math.divide_no_nan(total - c - (count - 1), count - 1))
         penalty = tf.stop_gradient(0.5 * tf.square(tf.math.divide_no_nan(total - count, count)))
         with_unbiased_gradient = penalty + excess_of_others * (c - tf.stop_gradient(c))
-        return self.squared_error(batch, 1.0) + self._weight * with_unbiased_gradient, {"ratio_penalty": penalty}
+        return self.squared_error(batch, 1.0) + self.normalization_weight * with_unbiased_gradient, {
+            "ratio_penalty": penalty
+        }
 
 
 @gin.configurable
@@ -57,7 +59,7 @@ class QuantileLogRatio(RatioModel):
     def __init__(self, problem: RatioProblem, num_quantiles: AtomCount = 51, kappa: NonNegative = 0.0):
         super().__init__(problem)
         self.num_outputs = num_quantiles
-        self._kappa = kappa
+        self.kappa = kappa
 
     def ratio(self, outputs: tf.Tensor) -> tf.Tensor:
         return tf.reduce_mean(tf.exp(outputs), axis=1)
@@ -68,4 +70,4 @@ class QuantileLogRatio(RatioModel):
     def loss(self, batch: RatioBatch) -> tuple[tf.Tensor, Metrics]:
         source = tf.where(batch.first[:, None], 0.0, batch.source)
         targets = tf.math.log(batch.rho)[:, None] + self.problem.discount * source
-        return distributions.quantile_regression(targets, batch.arrival, self._kappa), {}
+        return distributions.quantile_regression(targets, batch.arrival, self.kappa), {}

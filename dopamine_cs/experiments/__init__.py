@@ -1,0 +1,1 @@
+"""Experiments that need a network: calibration, analyses of the ratio, and video."""

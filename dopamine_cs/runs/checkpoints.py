@@ -1,0 +1,139 @@
+"""Atomic, incremental checkpoints. docs/runs.md describes the format."""
+
+import hashlib
+import itertools
+import json
+import pathlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dopamine_cs.errors import RunError, UserError
+from dopamine_cs.replay.chunks import Chunk, merge
+from dopamine_cs.runs import files
+from dopamine_cs.runs.files import FORMAT, DamagedFile
+
+if TYPE_CHECKING:
+    from dopamine_cs.trainer import Trainer
+
+Manifest = dict[str, Any]
+
+
+class Checkpoints:
+    """A checkpoint exists once its manifest does. The newest two that are known to be good are kept."""
+
+    def __init__(self, folder: pathlib.Path):
+        self.folder = folder
+        self._current: Manifest | None = None
+
+    def serials(self) -> list[int]:
+        """Newest first."""
+        numbers = (path.stem.removeprefix("manifest_") for path in self.folder.glob("manifest_*.json"))
+        return sorted((int(number) for number in numbers if number.isdigit()), reverse=True)
+
+    def save(
+        self, trainer: "Trainer", state: Any, summary: dict[str, Any], attached: Sequence[pathlib.Path] = ()
+    ) -> int:
+        """`summary` can be read from the manifest alone. `attached` files are checked along with the rest."""
+        serial = max(self.serials(), default=0) + 1
+        state_file = self.folder / f"state_{serial}.npz"
+        files.write_tree(state_file, {"trainer": trainer.snapshot(), "caller": state})
+
+        layout = trainer.replay.layout
+        oldest = layout.oldest_segment_start(trainer.steps)
+        replay = [entry for entry in (self._current or {}).get("replay", []) if entry["start"] >= oldest]
+        for segment, parts in itertools.groupby(trainer.unsaved_chunks, lambda c: c.start // layout.segment_frames):
+            chunk = merge(list(parts))
+            chunk_file = self.folder / "replay" / f"frames_{chunk.start}_{chunk.end}.npz"
+            files.write_tree(chunk_file, chunk._asdict())
+            replay.append(self._entry(chunk_file) | {"start": chunk.start, "segment": segment})
+
+        manifest = {
+            "format": FORMAT,
+            "serial": serial,
+            "summary": summary,
+            "state": self._entry(state_file),
+            "attached": [self._entry(file) for file in attached],
+            "replay": replay,
+        }
+        files.write_text(self._manifest_path(serial), json.dumps(manifest | {"sha256": _digest(manifest)}))
+        trainer.unsaved_chunks = []
+        previous, self._current = self._current, manifest
+        self._keep_only([manifest, *filter(None, [previous])])
+        return serial
+
+    def verified(self, serial: int, needs_replay: Callable[[dict[str, Any]], bool] = lambda summary: True) -> Manifest:
+        """A manifest, after checking it and the files that it names."""
+        path = self._manifest_path(serial)
+        try:
+            manifest = json.loads(path.read_bytes())
+            intact = manifest.pop("sha256") == _digest(manifest)
+        except (FileNotFoundError, ValueError, KeyError, AttributeError, TypeError):
+            intact = False
+        if not intact:
+            raise DamagedFile(f"{path.name} is damaged")
+        require_known_format(manifest["format"], path)
+        replay = manifest["replay"] if needs_replay(manifest["summary"]) else []
+        for entry in (manifest["state"], *manifest["attached"], *replay):
+            file = self.folder / entry["file"]
+            if not file.is_file():
+                raise DamagedFile(f"{entry['file']} is missing")
+            if self._entry(file)["sha256"] != entry["sha256"]:
+                raise DamagedFile(f"{entry['file']} does not match its checksum")
+        return manifest
+
+    def newest_usable(
+        self, needs_replay: Callable[[dict[str, Any]], bool], warn: Callable[[str], None]
+    ) -> Manifest | None:
+        """None if nothing has been saved yet."""
+        faults: list[str] = []
+        for serial in self.serials():
+            try:
+                manifest = self.verified(serial, needs_replay)
+            except DamagedFile as damage:
+                faults.append(f"checkpoint {serial}: {damage}")
+                continue
+            if faults:
+                warn(f"Falling back to checkpoint {serial}, because of damage to {'; '.join(faults)}.")
+            return manifest
+        if faults:
+            raise RunError(
+                f"No checkpoint in {self.folder} is usable ({'; '.join(faults)}). Nothing was deleted. Restore "
+                "the files from a backup, or start again with another --base_dir."
+            )
+        return None
+
+    def restore(self, manifest: Manifest, trainer: "Trainer") -> Any:
+        """Fills a new trainer, and returns the `state` that was saved with it."""
+        saved = files.read_tree(self.folder / manifest["state"]["file"])
+        trainer.restore(saved["trainer"], self._segments(manifest))
+        self._current = manifest
+        return saved["caller"]
+
+    def _segments(self, manifest: Manifest) -> Iterator[Chunk]:
+        for _, entries in itertools.groupby(manifest["replay"], lambda entry: entry["segment"]):
+            yield merge([Chunk(**files.read_tree(self.folder / entry["file"])) for entry in entries])
+
+    def _manifest_path(self, serial: int) -> pathlib.Path:
+        return self.folder / f"manifest_{serial}.json"
+
+    def _entry(self, path: pathlib.Path) -> dict[str, Any]:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        return {"file": path.relative_to(self.folder).as_posix(), "sha256": digest}
+
+    def _keep_only(self, manifests: Sequence[Manifest]) -> None:
+        kept = {self._manifest_path(manifest["serial"]) for manifest in manifests}
+        kept |= {self.folder / entry["file"] for m in manifests for entry in (m["state"], *m["replay"])}
+        # Manifests go first, so that none ever names a deleted file.
+        for pattern in ("manifest_*.json", "state_*.npz", "replay/frames_*.npz", "**/.*.partial"):
+            for path in set(self.folder.glob(pattern)) - kept:
+                path.unlink()
+
+
+def require_known_format(version: int, path: pathlib.Path) -> None:
+    if version > FORMAT:
+        raise UserError(f"{path} has format {version}, but this version reads up to {FORMAT}. Upgrade dopamine_cs.")
+
+
+def _digest(manifest: Manifest) -> str:
+    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()

@@ -1,0 +1,77 @@
+"""Turns a configuration's statements into one checked value for every setting in use."""
+
+import dataclasses
+import importlib
+import os
+import pathlib
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from dopamine_cs.errors import UserError
+from dopamine_cs.runs import gin_reader
+from dopamine_cs.runs.components import Catalogue, Component, is_library
+from dopamine_cs.runs.gin_reader import Binding, Place, Reference
+
+Values = dict[Component, dict[str, Any]]
+_BASE = str(gin_reader.SHIPPED_CONFIGS / "base.gin")
+
+
+def import_modules(imports: Mapping[str, Place], beside_files: bool) -> dict[str, str]:
+    """Imports the user's own modules, and returns the folder that each was looked for in first."""
+    folders = {}
+    for module, place in imports.items():
+        if is_library(module) or module.partition(".")[0] == "dopamine_cs":
+            continue  # Already imported, or of no use without bindings that are refused.
+        folder = os.path.abspath(pathlib.Path(place.source).parent if beside_files else "")
+        original, sys.path = sys.path, [folder, os.getcwd(), *sys.path]
+        try:
+            importlib.invalidate_caches()
+            importlib.import_module(module)
+        except ImportError as error:
+            raise UserError(
+                f"{place}: cannot import {module}: {error}. Put it in the working folder, or on PYTHONPATH."
+            ) from None
+        finally:
+            sys.path = original
+        folders[module] = folder
+    return folders
+
+
+def check_bindings(bindings: Iterable[Binding], catalogue: Catalogue) -> dict[str, Binding]:
+    """The binding that wins for each setting, under its usual name. Reports all problems at once."""
+    winners: dict[str, Binding] = {}
+    problems = []
+    for written in bindings:
+        try:
+            component = catalogue.find(written.component)
+            value = catalogue.check(component, written.parameter, written.value)
+        except UserError as error:
+            problems.append(f"{written.place}: {error}")
+            continue
+        binding = dataclasses.replace(written, component=component.name, value=value)
+        earlier = winners.get(binding.name)
+        if earlier and earlier.value != value and binding.place.source == _BASE:
+            problems.append(
+                f"{earlier.place}: {binding.name} = {earlier.value!r} would be undone by base.gin, which a later "
+                "file includes. Give one method's file, such as log_dcop.gin, first, and changes after it."
+            )
+        winners[binding.name] = binding
+    gin_reader.refuse(problems)
+    return winners
+
+
+def values_in_use(roots: Sequence[str], bindings: Mapping[str, Binding], catalogue: Catalogue) -> Values:
+    """Defaults and bindings of the `roots`, and of every component that those select."""
+    values: Values = {}
+
+    def visit(name: str) -> None:
+        component = catalogue.find(name)
+        if component not in values:
+            bound = {b.parameter: b.value for b in bindings.values() if b.component == component.name}
+            values[component] = catalogue.defaults(component) | bound
+            gin_reader.map_leaves(lambda leaf: isinstance(leaf, Reference) and visit(leaf.name), values[component])
+
+    for root in roots:
+        visit(root)
+    return values

@@ -1,0 +1,47 @@
+"""The end of a run: its score beside the baselines that the run itself measured, in words and as a plot."""
+
+import pathlib
+import statistics
+from collections.abc import Sequence
+
+from dopamine_cs.runs import files
+from dopamine_cs.runs.config import Config
+from dopamine_cs.runs.metrics import Iteration
+
+
+def conclude(config: Config, history: Sequence[Iteration], plot: pathlib.Path) -> str:
+    if not history[-1]["eval_episodes"]:
+        return "Finished, with no evaluation."
+    # Training episodes are those of random play if the behaviour policy is uniform.
+    is_random = set(config.agent.behaviour_epsilons) == {1}
+    episodes = {
+        "This agent": history[-1]["eval_episodes"],
+        "Random play": [episode for item in history if is_random for episode in item["train_episodes"]],
+        "Untrained network": [e for item in history if not item["row"]["updates"] for e in item["eval_episodes"]],
+    }
+    scores = {name: [score for score, _ in played] for name, played in episodes.items() if played}
+    _plot(config.game, history, {name: statistics.fmean(scores[name]) for name in list(scores)[1:]}, plot)
+    lines = [f"  {name + ':':<19}{_mean_and_error(values)}" for name, values in scores.items()]
+    return "\n".join([f"Finished. Scores on {config.game}, with standard errors:", *lines, f"Plot: {plot}"])
+
+
+def _mean_and_error(scores: list[float]) -> str:
+    if len(scores) == 1:
+        return f"{scores[0]:,.2f} (1 episode)"
+    error = statistics.stdev(scores) / len(scores) ** 0.5
+    return f"{statistics.fmean(scores):,.2f} +- {error:,.2f} ({len(scores):,} episodes)"
+
+
+def _plot(game: str, history: Sequence[Iteration], baselines: dict[str, float], path: pathlib.Path) -> None:
+    from matplotlib.figure import Figure  # Slow to import, and needed only now.
+
+    rows = [item["row"] for item in history]
+    figure = Figure(figsize=(6, 3.5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([row["frames"] / 1e6 for row in rows], [row["eval_average_return"] for row in rows], "o-", label="Agent")
+    for (name, score), style in zip(baselines.items(), ("--", ":"), strict=False):
+        axes.axhline(score, color="grey", linestyle=style, label=name)
+    axes.set(title=game, xlabel="Frames (millions)", ylabel="Evaluation score")
+    axes.legend()
+    with files.atomic(path) as file:
+        figure.savefig(file, format="png", dpi=120)

@@ -1,0 +1,49 @@
+"""The online network at the end of an iteration, in a file that needs no other."""
+
+import pathlib
+
+import numpy as np
+
+from dopamine_cs.errors import UserError
+from dopamine_cs.runs import files
+from dopamine_cs.runs.checkpoints import require_known_format
+
+
+class WeightFiles:
+    def __init__(self, folder: pathlib.Path):
+        self._folder = folder
+
+    def iterations(self) -> list[int]:
+        numbers = (path.stem.removeprefix("iteration_") for path in self._folder.glob("iteration_*.npz"))
+        return sorted(int(number) for number in numbers if number.isdigit())
+
+    def save(self, iteration: int, weights: dict[str, np.ndarray]) -> pathlib.Path:
+        files.write_tree(self._path(iteration), {"format": files.FORMAT, "weights": weights})
+        return self._path(iteration)
+
+    def load(self, iteration: int | None) -> tuple[int, dict[str, np.ndarray]]:
+        """By default the newest."""
+        kept = self.iterations()
+        if not kept:
+            raise UserError(f"There are no weights in {self._folder}: the run has not finished an iteration.")
+        iteration = kept[-1] if iteration is None else iteration
+        if iteration not in kept:
+            raise UserError(
+                f"The weights of iteration {iteration} were not kept; those of {kept} were. "
+                "Runner.keep_weights_every keeps more."
+            )
+        try:
+            saved = files.read_tree(self._path(iteration))
+        except files.DamagedFile as damage:
+            raise UserError(f"{damage}. There are weights for iterations {kept}.") from None
+        require_known_format(saved["format"], self._path(iteration))
+        return iteration, saved["weights"]
+
+    def prune(self, newest: int, keep_every: int) -> None:
+        """Keeps the two that checkpoints may name, and iterations 0, `keep_every`, 2 * `keep_every`, ..."""
+        for iteration in self.iterations():
+            if iteration < newest - 1 and not (keep_every and iteration % keep_every == 0):
+                self._path(iteration).unlink()
+
+    def _path(self, iteration: int) -> pathlib.Path:
+        return self._folder / f"iteration_{iteration}.npz"

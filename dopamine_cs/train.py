@@ -1,0 +1,37 @@
+"""Trains an agent on one Atari game. The same command again continues the run.
+
+Exit status: 0 finished, 75 stopped by a signal, 2 input refused, 1 failed.
+"""
+
+import argparse
+
+from dopamine_cs import cli, devices
+from dopamine_cs.stopping import StopRequest
+
+
+def parse_flags() -> argparse.Namespace:
+    flags = cli.parser("train", __doc__)
+    cli.add_gin_flags(flags)
+    flags.add_argument("--base_dir", type=cli.folder, help="the run's folder; by default runs/CONFIGS_GAME_seedN")
+    flags.add_argument("--game", help="such as Seaquest, ms_pacman or ALE/Pong-v5; overrides the gin files")
+    flags.add_argument("--seed", type=int, help="overrides Runner.seed, which is 0 by default")
+    cli.add_device_flag(flags)
+    flags.add_argument("--dry_run", action="store_true", help="check and print the settings, and write nothing")
+    cli.add_eager_flag(flags)
+    return flags.parse_args()
+
+
+def main() -> None:
+    flags = parse_flags()
+    stop = StopRequest().listen()
+    device = devices.select(flags.device, flags.eager)
+    from dopamine_cs import training
+    from dopamine_cs.runs import config
+
+    settings = config.load(flags.gin_files, flags.gin_bindings, flags.game, flags.seed)
+    base_dir = flags.base_dir or training.default_folder(flags.gin_files, settings)
+    training.train(settings, base_dir, device, stop, flags.dry_run)
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,65 @@
+"""One call of the train command: the checks before a run, the run, and what is printed around it."""
+
+import os
+import pathlib
+from collections.abc import Sequence
+
+from dopamine_cs import memory
+from dopamine_cs.devices import Device
+from dopamine_cs.errors import RunError
+from dopamine_cs.runner import Runner
+from dopamine_cs.runs import metrics, summary
+from dopamine_cs.runs.config import Config
+from dopamine_cs.runs.folder import RunFolder
+from dopamine_cs.runs.progress import say
+from dopamine_cs.stopping import StopRequest
+
+
+def default_folder(gin_files: Sequence[str], config: Config) -> pathlib.Path:
+    names = [pathlib.Path(file).stem for file in gin_files]
+    return pathlib.Path("runs", "_".join([*names, config.game, f"seed{config.runner.seed}"]))
+
+
+def train(
+    config: Config, base_dir: str | os.PathLike[str], device: Device, stop: StopRequest, dry_run: bool = False
+) -> None:
+    folder = RunFolder(base_dir)
+    folder.require_compatible(config)
+    memory.require_fit_here(config.layout)
+    if dry_run:
+        say(config.text())
+    say(f"{config.game} ({config.protocol}), seed {config.runner.seed}, in {folder.path}")
+    say(f"Device: {device.description}")
+    replay, total = config.layout.reserved_bytes / 1e9, memory.needed_bytes(config.layout) / 1e9
+    say(f"Memory once the replay is full: about {total:.1f} GB, of which the replay takes {replay:.1f} GB.")
+    for note in config.notes:
+        say(note)
+    if dry_run:
+        return
+    stop.raise_if_made()
+    try:
+        with folder.claimed(config):
+            history = _run_to_the_end(config, folder, stop)
+            say(summary.conclude(config, history, folder.path / "scores.png"))
+    except OSError as error:
+        raise RunError(
+            f"Cannot use {error.filename or folder.path}: {error.strerror}. The last good checkpoint, if any, is "
+            "intact. Mend the cause, then run the same command again."
+        ) from None
+
+
+def _run_to_the_end(config: Config, folder: RunFolder, stop: StopRequest) -> list[metrics.Iteration]:
+    def is_unfinished(saved: dict) -> bool:
+        return len(saved["history"]) < config.runner.num_iterations
+
+    manifest = folder.checkpoints.newest_usable(needs_replay=is_unfinished, warn=say)
+    if manifest is None and folder.rows():
+        raise RunError(f"{folder.path} has results but no checkpoint to continue from. Choose another --base_dir.")
+    history = manifest["summary"]["history"] if manifest else []
+    folder.write_config(config)
+    metrics.publish(folder, history)
+    if manifest and not is_unfinished(manifest["summary"]):
+        say("This run has finished. Raise Runner.num_iterations to extend it.")
+        return history
+    with config.applied():
+        return Runner(config, folder, stop).run(manifest)
