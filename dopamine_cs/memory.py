@@ -39,10 +39,10 @@ def host_limit() -> float:
     return min(psutil.virtual_memory().total, cgroup_limit())
 
 
-def gpu_free_bytes() -> float:
-    """Of the first visible GPU; unlimited where the driver does not say, as for a MIG slice."""
-    first = next(iter(devices.visible_gpus()), "0")
-    lines = devices.nvidia_smi("--query-gpu=memory.free", "--format=csv,noheader,nounits", f"--id={first}")
+def gpu_free_bytes(gpu: str | None = None) -> float:
+    """By default of the first visible GPU; unlimited where the driver does not say, as for a MIG slice."""
+    gpu = gpu or next(iter(devices.visible_gpus()), "0")
+    lines = devices.nvidia_smi("--query-gpu=memory.free", "--format=csv,noheader,nounits", f"--id={gpu}")
     return int(lines[0]) * 2**20 if lines and lines[0].strip().isdigit() else math.inf
 
 

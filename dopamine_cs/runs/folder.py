@@ -52,7 +52,7 @@ class RunFolder:
         if not self._lock_file.exists():
             return False
         with self._lock_file.open("rb") as file:
-            return not _try_lock(file, fcntl.LOCK_SH)
+            return not try_lock(file, fcntl.LOCK_SH)
 
     def require_compatible(self, config: "Config") -> None:
         """Refuses unless `config` starts a run here or continues the one that is here. Writes nothing."""
@@ -84,7 +84,7 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with self._lock_file.open("ab") as file:
             for _ in range(_LOCK_ATTEMPTS):
-                if _try_lock(file, fcntl.LOCK_EX):
+                if try_lock(file, fcntl.LOCK_EX):
                     break
                 time.sleep(0.1)  # `is_in_use` holds the lock for an instant.
             else:
@@ -97,7 +97,7 @@ class RunFolder:
             files.write_text(self.config_file, config.text())
 
 
-def _try_lock(file: Any, kind: int) -> bool:
+def try_lock(file: Any, kind: int) -> bool:
     try:
         fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
