@@ -1,0 +1,1 @@
+"""Curves, statistics and the report, from runs' folders. Nothing here imports TensorFlow."""

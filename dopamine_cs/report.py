@@ -1,0 +1,72 @@
+"""Compares the runs under any folders on one self-contained HTML page. It reads stock Dopamine's logs/ too.
+
+The figures (PNG, PDF) and the numbers (CSV) go beside the page, in FILE_files/.
+"""
+
+import argparse
+import math
+import os
+import pathlib
+import sys
+
+from dopamine_cs import cli
+
+
+def parse_flags() -> argparse.Namespace:
+    flags = cli.parser("report", __doc__)
+    flags.add_argument("folders", type=cli.folder, nargs="+", metavar="DIR", help="a run, or a folder of runs")
+    flags.add_argument("--out", type=_html_file, required=True, metavar="FILE.html", help="the page to write")
+    flags.add_argument(
+        "--smoothing",
+        type=_weight,
+        default=0.0,
+        help="exponential smoothing of the learning curves, from 0 (none, the default) to below 1",
+    )
+    flags.add_argument("--baseline", help="the method or group to improve on; by default uncorrected")
+    flags.add_argument("--phase", choices=("eval", "train"), default="eval", help="whose returns to use")
+    flags.add_argument(
+        "--frames", type=_frames, help="score runs at this many frames; by default a game's shortest finished run's"
+    )
+    return flags.parse_args()
+
+
+def main() -> None:
+    flags = parse_flags()
+    from dopamine_cs.analysis.comparison import Options
+    from dopamine_cs.analysis.reporting import write_report
+
+    options = Options(flags.phase, flags.smoothing, flags.baseline, flags.frames)
+    folder, notes = write_report(flags.folders, flags.out, options)
+    for note in notes:
+        print(note, file=sys.stderr)
+    print(f"Wrote {flags.out}, and its figures and tables in {folder}.")
+
+
+def _html_file(text: str) -> pathlib.Path:
+    path = pathlib.Path(os.path.expanduser(text))
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of an .html file")
+    return path
+
+
+def _weight(text: str) -> float:
+    if not 0 <= _number(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to below 1")
+    return float(text)
+
+
+def _frames(text: str) -> int:
+    if not 1 <= _number(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of frames, such as 400000 or 5e7")
+    return int(float(text))
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+if __name__ == "__main__":
+    cli.run(main)

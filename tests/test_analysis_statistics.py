@@ -1,0 +1,165 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from test_analysis_folders import AGENT, write_run
+
+from dopamine_cs.analysis import curves, estimates, figures, references
+from dopamine_cs.analysis.comparison import Comparison, Options
+from dopamine_cs.analysis.discovery import find_runs
+from dopamine_cs.analysis.runs import load_runs
+from dopamine_cs.environments import games
+
+RATE = f"{AGENT}.learning_rate"
+
+
+def compare(folder, **options):
+    return Comparison(find_runs([folder])[0], Options(**options))
+
+
+def by_run(comparison, column):
+    return comparison.runs.set_index("run")[column].dropna().to_dict()
+
+
+def test_the_interquartile_mean_drops_a_quarter_of_all_runs_at_each_end():
+    estimate = estimates.interquartile_mean([np.array([-50.0, 1, 2, 3]), np.array([4.0, 9, 10, 1000])])
+    assert estimate.value == (2 + 3 + 4 + 9) / 4
+    assert math.isnan(estimate.low) and math.isnan(estimate.high)
+
+
+def test_the_bootstrap_resamples_within_games_and_not_across_them():
+    estimate = estimates.interquartile_mean([np.zeros(6), np.ones(6)])
+    assert (estimate.low, estimate.value, estimate.high) == (0.5, 0.5, 0.5)
+
+
+def test_the_interval_matches_a_bootstrap_written_as_a_loop():
+    rng = np.random.default_rng(1)
+    scores = [rng.normal(0, 1, 7), rng.normal(1, 2, 9)]
+    draws = [
+        np.mean(sorted(value for game in scores for value in game[rng.integers(len(game), size=len(game))])[4:12])
+        for _ in range(4000)
+    ]
+    estimate = estimates.interquartile_mean(scores)
+    # Three standard errors of the difference of these percentiles, from 2,000 and from 4,000 draws.
+    tolerance = 0.22 * np.std(draws)
+    assert [estimate.low, estimate.high] == pytest.approx(np.percentile(draws, [2.5, 97.5]), abs=tolerance)
+
+
+def test_the_probability_of_improvement_is_the_mean_of_each_games_mann_whitney_statistic():
+    rng = np.random.default_rng(0)
+    ours, theirs = ([rng.integers(4, size=n).astype(float) for n in sizes] for sizes in ((5, 9), (7, 6)))
+    expected = [stats.mannwhitneyu(x, y).statistic / (len(x) * len(y)) for x, y in zip(ours, theirs, strict=True)]
+    estimate = estimates.probability_of_improvement(ours, theirs)
+    assert estimate.value == pytest.approx(np.mean(expected))
+    assert estimate.low < estimate.value < estimate.high
+
+
+def test_a_baseline_with_few_seeds_gives_single_runs_and_no_interval():
+    estimate = estimates.probability_of_improvement([np.arange(5.0)], [np.array([1.0, 2.5])])
+    assert math.isnan(estimate.low)
+    assert list(estimate.single_runs) == [0, 0.25, 0.5, 1, 1]
+
+
+def test_random_play_normalises_to_zero_and_the_human_to_one():
+    normalized = references.human_normalized(pd.Series([-20.7, 30.5, 5]), pd.Series(["Pong", "Breakout", "Carnival"]))
+    np.testing.assert_allclose(normalized, [0, 1, np.nan])
+
+
+def test_the_reference_scores_spell_57_games_as_runs_do():
+    names = list(references.reference_scores().index)
+    assert len(set(names)) == 57
+    assert names == [games.canonical_name(name) for name in names]
+
+
+def test_a_score_is_the_mean_of_the_last_tenth_without_what_was_not_measured(tmp_path):
+    write_run(tmp_path / "a", [0] * 22 + [4, None, 8])
+    write_run(tmp_path / "b", [9] * 22 + [None] * 3, seed=1)
+    comparison = compare(tmp_path)
+    assert by_run(comparison, "score") == {"a": 6}
+    assert by_run(comparison, "status") == {"a": "scored", "b": "no episodes"}
+
+
+def test_runs_of_mixed_lengths_are_scored_at_the_shortest_finished_one(tmp_path):
+    write_run(tmp_path / "long", [1, 2, 3, 4])
+    write_run(tmp_path / "short", [10, 20], seed=1)
+    write_run(tmp_path / "started", [100], seed=2, planned=4)
+    write_run(tmp_path / "waiting", [], seed=3, planned=4)
+    comparison = compare(tmp_path)
+    assert by_run(comparison, "score") == {"long": 2, "short": 20}
+    assert [note.rpartition(": ")[2] for note in comparison.notes] == ["started; waiting."] * 2 + ["long."]
+    assert by_run(compare(tmp_path, frames=3000), "score") == {"long": 3}
+
+
+def test_a_sweep_with_no_finished_run_is_scored_where_half_of_it_has_arrived(tmp_path):
+    for length in (1, 2, 3):
+        write_run(tmp_path / str(length), [1, 2, 3][:length], seed=length, planned=9)
+    assert by_run(compare(tmp_path), "score") == {"2": 2, "3": 2}
+
+
+def test_a_repeated_seed_counts_once(tmp_path):
+    write_run(tmp_path / "copy", [1])
+    write_run(tmp_path / "original", [1, 2])
+    comparison = compare(tmp_path)
+    assert by_run(comparison, "status") == {"copy": "repeat", "original": "scored"}
+    assert set(comparison.iterations["run"]) == {"original"}
+
+
+def test_each_group_is_compared_with_the_baseline_that_shares_its_settings(tmp_path):
+    for rate, baseline_score in ((0.1, 1), (0.2, 9)):
+        write_run(tmp_path / f"ours{rate}", [5], settings={RATE: rate})
+        write_run(tmp_path / f"theirs{rate}", [baseline_score], "uncorrected", settings={RATE: rate})
+    write_run(tmp_path / "neither", [5], settings={RATE: 0.3})
+    comparison = compare(tmp_path)
+    assert comparison.improvement[["group", "baseline", "value"]].to_numpy().tolist() == [
+        ["log_dcop, learning_rate=0.1", "uncorrected, learning_rate=0.1", 1],
+        ["log_dcop, learning_rate=0.2", "uncorrected, learning_rate=0.2", 0],
+    ]
+    assert [note.rpartition(": ")[2] for note in comparison.notes] == ["log_dcop, learning_rate=0.3."]
+
+
+def test_a_baseline_with_other_settings_is_used_and_noted(tmp_path):
+    write_run(tmp_path / "a", [5], settings={RATE: 0.1})
+    write_run(tmp_path / "b", [1], "uncorrected")
+    comparison = compare(tmp_path)
+    assert list(comparison.improvement["value"]) == [1]
+    assert "differs in settings" in comparison.notes[0]
+
+
+def test_interquartile_means_compare_groups_only_on_the_same_games(tmp_path):
+    write_run(tmp_path / "a", [30.5])
+    write_run(tmp_path / "b", [-20.7], game="Pong")
+    write_run(tmp_path / "c", [500], game="Carnival")
+    write_run(tmp_path / "d", [14.6], "dcop", "Pong")
+    assert compare(tmp_path).iqm[["games", "group", "value"]].to_numpy().tolist() == [
+        [("Breakout", "Pong"), "log_dcop", 0.5],
+        [("Pong",), "dcop", 1],
+        [("Pong",), "log_dcop", 0],
+    ]
+
+
+def test_smoothing_is_a_weighted_mean_of_each_runs_own_past(tmp_path):
+    write_run(tmp_path / "a", [4, None, 10])
+    write_run(tmp_path / "b", [100], seed=1)
+    smoothed = curves.curves_of(load_runs(tmp_path), "eval_average_return", smoothing=0.5).single_runs
+    assert list(smoothed["value"]) == pytest.approx([4, (0.5 * 4 + 10) / 1.5, 100])
+
+
+def test_a_curve_has_a_t_interval_until_under_five_seeds_are_left_and_then_single_runs(tmp_path):
+    first = [1, 2, 4, 8, 16]
+    for seed, score in enumerate(first):
+        write_run(tmp_path / str(seed), [score, 7][: 2 if seed < 2 else 1], seed=seed)
+    drawn = curves.curves_of(load_runs(tmp_path), "eval_average_return")
+    low, high = stats.ttest_1samp(first, 0).confidence_interval()
+    np.testing.assert_allclose(drawn.means[["low", "high"]], [[low, high], [np.nan, np.nan]])
+    (axes,) = figures.learning_curves(drawn, figures.styles_for(["log_dcop"], []), "Return").axes
+    np.testing.assert_allclose([line.get_ydata() for line in axes.lines], [[np.nan, 7], [np.nan, 7], [6.2, np.nan]])
+    assert len(axes.collections) == 1
+
+
+def test_each_run_weighs_the_same_in_a_groups_histogram(tmp_path):
+    write_run(tmp_path / "a", [1], metrics={"ratio_histogram": [10] + [0] * 63})
+    write_run(tmp_path / "b", [1], seed=1, metrics={"ratio_histogram": [0] * 32 + [990] + [0] * 31})
+    filled = curves.last_histograms(load_runs(tmp_path)).query("share > 0")
+    assert filled[["log2_ratio_from", "share"]].to_numpy().tolist() == [[-8, 0.5], [0, 0.5]]
