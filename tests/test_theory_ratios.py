@@ -1,3 +1,5 @@
+import pathlib
+import re
 import subprocess
 import sys
 
@@ -178,3 +180,10 @@ def test_total_variation_is_half_the_distance_between_the_corrected_distribution
     shift = greedy_shift(finite_mdps.chain(2, slip=0))
     assert shift.total_variation(np.array([3.0, 3.0]), np.array([1.0, 3.0])) == pytest.approx(0.25)
     assert shift.total_variation(np.zeros(2), np.ones(2)) == 1
+
+
+def test_the_documented_example_gives_the_error_that_it_states():
+    page = (pathlib.Path(__file__).parents[1] / "docs/theory.md").read_text()
+    code, names = re.search("```python\n(.*?)```", page, re.DOTALL)[1], {}
+    exec(code, names)
+    assert code.endswith(f"# {names['error']:.3f}\n")
