@@ -1,6 +1,12 @@
 """An Atari agent that learns from off-policy data by correcting covariate shift."""
 
 import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dopamine_cs.saved_agent import SavedAgent
 
 __version__ = "0.1.0"
 
@@ -8,3 +14,20 @@ __version__ = "0.1.0"
 # where an update then takes twice as long.
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # So that runs can share a GPU.
+
+
+def load(run_dir: str | os.PathLike[str], iteration: int | None = None) -> "SavedAgent":
+    """The agent of a run as it was after `iteration`, by default the newest. It changes nothing on disk."""
+    from dopamine_cs import devices
+
+    devices.import_libraries()
+    from dopamine_cs.saved_agent import SavedAgent
+
+    return SavedAgent(run_dir, iteration)
+
+
+def load_runs(*folders: str | os.PathLike[str]) -> "pd.DataFrame":
+    """The runs under `folders`: a row per run and iteration, and a column per setting in which they differ."""
+    from dopamine_cs.analysis import runs
+
+    return runs.load_runs(*folders)

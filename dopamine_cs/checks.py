@@ -6,7 +6,11 @@ import types
 import typing
 from typing import Annotated, Any, Literal
 
+import numpy as np
+
 from dopamine_cs.errors import UserError
+
+_NUMBERS = (int, float, np.integer, np.floating)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +39,7 @@ NonNegative = Annotated[float, Range(0)]
 def conform(value: Any, annotation: Any) -> Any:
     """`value` as the annotated type, so that 1e6 becomes a count. Raises ValueError if it is none."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    is_number = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
+    is_number = isinstance(value, _NUMBERS) and not isinstance(value, bool) and abs(value) < 1e300
     if origin is Annotated:
         value = conform(value, arguments[0])
         valid = value in arguments[1]
@@ -63,6 +67,14 @@ def conform(value: Any, annotation: Any) -> Any:
     return value
 
 
+def require(name: str, value: Any, annotation: Any) -> Any:
+    """`conform`, with a message for the user."""
+    try:
+        return conform(value, annotation)
+    except ValueError:
+        raise UserError(f"{name} must be {describe(annotation)}; got {value!r:.200}.") from None
+
+
 def describe(annotation: Any) -> str:
     """What `conform` accepts, as the end of the sentence "It must be ..."."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
@@ -87,8 +99,4 @@ class CheckedFields:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
-            try:
-                object.__setattr__(self, field.name, conform(value, field.type))
-            except ValueError:
-                raise UserError(f"{field.name} must be {describe(field.type)}; got {value!r}.") from None
+            object.__setattr__(self, field.name, require(field.name, getattr(self, field.name), field.type))

@@ -8,6 +8,7 @@ import pathlib
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from typing import Any
 
 from dopamine_cs.errors import UserError
 
@@ -43,18 +44,25 @@ def visible_gpus() -> list[str]:
     return [name.strip() for name in chosen.split(",") if name.strip() not in ("", "-1", "NoDevFiles")]
 
 
-def select(choice: str, eager: bool = False) -> Device:
-    """Imports the libraries for 'auto', 'cpu' or 'gpu'. Call it before anything imports TensorFlow."""
+def import_libraries() -> Any:
+    """Imports TensorFlow and Dopamine without their start-up noise, and returns TensorFlow."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if choice == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     with _stderr_shown_only_on_failure():
         import tensorflow as tf
 
         importlib.import_module("dopamine_cs.dopamine_compat")
-        gpus = tf.config.list_physical_devices("GPU")
+        tf.config.list_physical_devices("GPU")
     tf.get_logger().setLevel("ERROR")
+    return tf
+
+
+def select(choice: str, eager: bool = False) -> Device:
+    """Imports the libraries for 'auto', 'cpu' or 'gpu'. Call it before anything imports TensorFlow."""
+    if choice == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    tf = import_libraries()
+    gpus = tf.config.list_physical_devices("GPU")
     tf.config.run_functions_eagerly(eager)
 
     if gpus and choice != "cpu":

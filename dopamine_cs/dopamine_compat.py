@@ -5,6 +5,7 @@ import importlib.util
 import io
 import sys
 import types
+import warnings
 
 import jax
 
@@ -15,7 +16,8 @@ if "baselines" not in sys.modules and importlib.util.find_spec("baselines") is N
 
 # Dopamine's Runner imports tensorflow-probability, which looks for this table at its old address.
 if not hasattr(jax.interpreters.xla, "pytype_aval_mappings"):
-    jax.interpreters.xla.pytype_aval_mappings = jax.core.pytype_aval_mappings  # type: ignore[attr-defined]
+    with warnings.catch_warnings(action="ignore"):
+        jax.interpreters.xla.pytype_aval_mappings = jax.core.pytype_aval_mappings
 
 with contextlib.redirect_stderr(io.StringIO()):  # The old gym prints a notice.
     from dopamine.discrete_domains import atari_lib

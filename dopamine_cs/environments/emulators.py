@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     finished: dict[int, Episode]  # By lane.
 
 
-def create_vector_env(protocol: Protocol, lanes: int, threads: int, **overrides: object) -> AtariVectorEnv:
+def create_vector_env(protocol: Protocol, lanes: int, threads: int) -> AtariVectorEnv:
     """ale-py's emulators with Dopamine's preprocessing, from which its own defaults differ."""
     options: dict = {
         "repeat_action_probability": STICKY_ACTION_PROBABILITY * protocol.sticky_actions,
@@ -57,7 +57,7 @@ def create_vector_env(protocol: Protocol, lanes: int, threads: int, **overrides:
         "reward_clipping": False,
         "autoreset_mode": "SameStep",
     }
-    return AtariVectorEnv(protocol.rom, lanes, num_threads=min(threads, lanes), **options | overrides)
+    return AtariVectorEnv(protocol.rom, lanes, num_threads=min(threads, lanes), **options)
 
 
 class Emulators:
@@ -97,7 +97,7 @@ class Emulators:
         for group, env in self._groups:
             if chosen[group].any():
                 lanes = group.start + np.flatnonzero(chosen[group])
-                seed = np.array([seeds[lane] for lane in lanes])
+                seed = np.array([seeds[lane] for lane in lanes.tolist()])
                 frames, info = env.reset(seed=seed, options={"reset_mask": chosen[group]})
                 self._recent_frames[-1][lanes] = frames[chosen[group], 0]
                 self._lives[lanes] = info["lives"][chosen[group]]

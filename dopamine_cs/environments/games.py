@@ -28,7 +28,7 @@ def rom_id(name: str) -> str:
     rom = by_letters.get(_letters(game))
     if rom is None:
         raise UserError(f"Unknown game {name!r}.{did_you_mean(game, map(_camel_case, by_letters.values()))}")
-    if ALEInterface.isSupportedROM(roms.get_rom_path(rom)) is None:  # Loading it would exit the process.
+    if ALEInterface.isSupportedROM(_rom_path(rom)) is None:  # Loading it would exit the process.
         raise UserError(f"The emulator does not support {_camel_case(rom)} as a one-player game.")
     return rom
 
@@ -42,7 +42,7 @@ def num_actions(name: str) -> int:
     """The size of the game's minimal action set."""
     ALEInterface.setLoggerMode(LoggerMode.Error)
     emulator = ALEInterface()
-    emulator.loadROM(roms.get_rom_path(rom_id(name)))
+    emulator.loadROM(_rom_path(rom_id(name)))
     return len(emulator.getMinimalActionSet())
 
 
@@ -61,6 +61,10 @@ def replay_budget(name: str | None) -> float:
     """Bytes to reserve per frame: the measured size with a tenth to spare."""
     measured = measured_bytes_per_frame().get(canonical_name(name)) if name else None
     return round(1.1 * measured) if measured else _UNMEASURED_BYTES_PER_FRAME
+
+
+def _rom_path(rom: str) -> pathlib.Path:
+    return pathlib.Path(str(roms.get_rom_path(rom)))
 
 
 def _letters(name: str) -> str:

@@ -26,10 +26,11 @@ class SumTree:
     def write(self, slots: tf.Tensor, priorities: tf.Tensor) -> None:
         """Sets priorities. A slot given more than once takes its largest."""
         for level in self._levels:
-            rows, column = slots // BRANCHES, tf.one_hot(slots % BRANCHES, BRANCHES)
-            # A plain scatter has no defined winner among repeats on a GPU: clear, then take the maximum.
-            tf.raw_ops.ResourceScatterMul(resource=level.handle, indices=rows, updates=1 - column)
-            tf.raw_ops.ResourceScatterMax(resource=level.handle, indices=rows, updates=column * priorities[:, None])
+            rows, column = slots // BRANCHES, (slots % BRANCHES)[:, None] == tf.range(BRANCHES)
+            # A plain scatter has no defined winner among repeats on a GPU: lower each slot, then raise it.
+            # Both steps wait for `priorities`, and so for all reads, or XLA would copy the level.
+            for scatter, elsewhere in (tf.raw_ops.ResourceScatterMin, np.inf), (tf.raw_ops.ResourceScatterMax, 0.0):
+                scatter(resource=level.handle, indices=rows, updates=tf.where(column, priorities[:, None], elsewhere))
             slots, priorities = rows, tf.reduce_sum(tf.gather(level, rows), axis=1)
 
     def draw(self, uniforms: tf.Tensor) -> tf.Tensor:

@@ -59,21 +59,16 @@ class Catalogue:
                 f" Did you mean {' or '.join(owners)}?" if owners else did_you_mean(parameter, component.parameters)
             )
             raise UserError(f"{component.name} has no setting '{parameter}'.{advice}")
-        annotation = component.parameters[parameter].annotation
-        try:
-            if isinstance(value, Reference) and _takes_a_class(annotation):
-                chosen = self.find(value.name)
-                checks.conform(chosen.target, annotation)
-                return Reference(chosen.name)  # `@Adam()`, as Dopamine's files have it, means the same.
-            return map_leaves(self._with_usual_name, checks.conform(value, annotation))
-        except ValueError:
-            raise UserError(
-                f"{component.name}.{parameter} must be {checks.describe(annotation)}; got {value!r:.200}."
-            ) from None
+        name, annotation = f"{component.name}.{parameter}", component.parameters[parameter].annotation
+        if isinstance(value, Reference) and _takes_a_class(annotation):
+            chosen = self.find(value.name)
+            checks.require(name, chosen.target, annotation)
+            return Reference(chosen.name)  # `@Adam()`, as Dopamine's files have it, means the same.
+        return map_leaves(self._with_usual_name, checks.require(name, value, annotation))
 
     def defaults(self, component: Component) -> dict[str, Any]:
         """Those that a gin file can express."""
-        defaults = {}
+        defaults: dict[str, Any] = {}
         for name, parameter in component.parameters.items():
             default = parameter.default
             if isinstance(default, bool | int | float | str | None):
@@ -97,7 +92,11 @@ def _takes_a_class(annotation: Any) -> bool:
 @functools.cache
 def _parameters(target: Any) -> dict[str, inspect.Parameter]:
     """Follows `**kwargs` up to the base classes."""
-    functions = [base.__init__ for base in target.__mro__[:-1]] if isinstance(target, type) else [target]
+    functions = (
+        [vars(base)["__init__"] for base in target.__mro__[:-1] if "__init__" in vars(base)]
+        if isinstance(target, type)
+        else [target]
+    )
     found: dict[str, inspect.Parameter] = {}
     for function in functions:
         parameters = inspect.signature(function, eval_str=True).parameters.values()

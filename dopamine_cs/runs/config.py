@@ -1,7 +1,6 @@
 """A run's whole configuration: read, checked, and written out again."""
 
 import contextlib
-import dataclasses
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -65,13 +65,12 @@ def values_in_use(roots: Sequence[str], bindings: Mapping[str, Binding], catalog
     """Defaults and bindings of the `roots`, and of every component that those select."""
     values: Values = {}
 
-    def visit(name: str) -> None:
-        component = catalogue.find(name)
-        if component not in values:
+    def visit(value: Any) -> None:
+        if isinstance(value, Reference) and (component := catalogue.find(value.name)) not in values:
             bound = {b.parameter: b.value for b in bindings.values() if b.component == component.name}
             values[component] = catalogue.defaults(component) | bound
-            gin_reader.map_leaves(lambda leaf: isinstance(leaf, Reference) and visit(leaf.name), values[component])
+            gin_reader.map_leaves(visit, values[component])
 
     for root in roots:
-        visit(root)
+        visit(Reference(root))
     return values

@@ -1,0 +1,91 @@
+"""A run's agent, read-only, for notebooks and for the commands that study it."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from dopamine_cs import devices, memory, policies, seeding
+from dopamine_cs.checks import Count, Fraction, require
+from dopamine_cs.environments import evaluation
+from dopamine_cs.environments.emulators import Emulators, Episode
+from dopamine_cs.errors import UserError
+from dopamine_cs.learning.model import write_variables
+from dopamine_cs.learning.predictor import Predictor
+from dopamine_cs.runs import config
+from dopamine_cs.runs.folder import RunFolder
+
+Policy = Literal["random", "evaluation", "target"] | Fraction
+_SAMPLING_LANES = 8
+_SAMPLED_STEPS = 16_000  # A few states are spread over this much play, so that they are not all openings.
+
+
+class SavedAgent(Predictor):
+    """States are uint8 arrays [N, 84, 84, 4], newest frame last."""
+
+    def __init__(self, run_dir: str | os.PathLike[str], iteration: int | None = None):
+        folder = RunFolder(run_dir)
+        if not folder.holds_run():
+            raise UserError(f"{folder.path} is not a run's folder: it has no config.gin that dopamine_cs wrote.")
+        # Code that came with someone else's run is not imported from there.
+        self.config = config.load([folder.config_file], import_beside_files=False)
+        self.iteration, weights = folder.weights.load(iteration)
+        with self.config.applied():
+            self.model = self.config.agent.create_model(self.config.task, seed=0)
+        write_variables(self.model.variables, weights)
+        super().__init__(self.model, xla=memory.on_gpu())
+
+    def epsilon(self, policy: Policy) -> float:
+        """A policy is named, or given as the epsilon of an epsilon-greedy one."""
+        settings = self.config.agent
+        named = {"random": 1.0, "evaluation": settings.epsilon_eval, "target": settings.quotient_epsilon}
+        policy = require("policy", policy, Policy)
+        return named[policy] if isinstance(policy, str) else policy
+
+    def play(self, policy: Policy, seed: int, lanes: int = _SAMPLING_LANES) -> Iterator[Emulators]:
+        """Yields the emulators before each step, without end."""
+        epsilon, rng = self.epsilon(policy), seeding.generator(seed, "play")
+        emulators = Emulators(self.config.protocol, lanes, devices.usable_cores())
+        emulators.reseed(dict(enumerate(rng.integers(2**31, size=lanes))))
+        while True:
+            yield emulators
+            emulators.step(
+                policies.choose_actions(
+                    lambda some: self.greedy_actions(emulators.states(some)),
+                    epsilon,
+                    emulators.num_actions,
+                    np.ones(lanes, bool),
+                    rng,
+                )
+            )
+
+    def sample_states(self, count: int, policy: Policy = "random", seed: int = 0) -> np.ndarray:
+        """States from fresh play, at evenly spaced times."""
+        count = require("count", count, Count)
+        if count * math.prod(self.model.state_shape) > memory.host_limit():
+            raise UserError(f"{count:,} states do not fit in this machine's memory.")
+        states = np.empty((count, *self.model.state_shape), np.uint8)
+        stride = max(1, _SAMPLED_STEPS // max(count, _SAMPLING_LANES))
+        ticks = itertools.islice(self.play(policy, seed), stride // 2, None, stride)
+        for start, emulators in zip(range(0, count, _SAMPLING_LANES), ticks, strict=False):
+            batch = states[start : start + _SAMPLING_LANES]
+            batch[:] = emulators.states(np.arange(len(batch)))
+        return states
+
+    def evaluate(
+        self, episodes: int, seed: int = 0, on_steps: Callable[[int], None] = lambda steps: None
+    ) -> list[Episode]:
+        """Whole games at `epsilon_eval`."""
+        episodes = require("episodes", episodes, Count)
+        lanes = min(episodes, self.config.emulators.num_evaluation)
+        return evaluation.evaluate(
+            Emulators(self.config.protocol, lanes, devices.usable_cores(), pausable=True),
+            self.greedy_actions,
+            self.epsilon("evaluation"),
+            seeding.generator(seed, "saved agent"),
+            max_episodes=episodes,
+            on_steps=on_steps,
+        )

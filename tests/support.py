@@ -1,0 +1,94 @@
+"""Small worlds and runs that several test files use."""
+
+import pathlib
+import subprocess
+import sys
+
+import numpy as np
+
+from dopamine_cs import training
+from dopamine_cs.assembly import build_trainer
+from dopamine_cs.devices import Device
+from dopamine_cs.learning.networks import SmallNetwork
+from dopamine_cs.runs import config
+from dopamine_cs.runs.folder import RunFolder
+from dopamine_cs.settings import AgentSettings, Task
+from dopamine_cs.steps import Steps
+from dopamine_cs.stopping import StopRequest
+
+DATA = pathlib.Path(__file__).parent / "data"
+TINY = DATA / "tiny.gin"
+ACTIONS, LANES, FRAME = 3, 2, (8, 24)
+
+
+class TinyNetwork(SmallNetwork):
+    def __init__(self, *arguments):
+        super().__init__(*arguments, hidden_units=8)
+
+
+def random_blocks(seed, ticks, lanes=LANES, end_probability=0.1):
+    """Endless blocks in which most tiles repeat, and episodes end both ways."""
+    rng = np.random.default_rng(seed)
+    frame, first = np.zeros((lanes, *FRAME), np.uint8), np.ones(lanes, bool)
+    while True:
+        block = []
+        for _ in range(ticks):
+            frame = frame.copy()
+            frame[np.arange(lanes), rng.integers(FRAME[0]), rng.integers(FRAME[1])] = rng.integers(256, size=lanes)
+            ended, by_limit = rng.random(lanes) < end_probability, rng.random(lanes) < 0.4
+            action, reward = rng.integers(ACTIONS, size=lanes), rng.integers(-1, 2, lanes)
+            mu = rng.uniform(0.2, 0.6, lanes).astype(np.float32)
+            block.append(Steps(frame, first, action, mu, reward, ended & ~by_limit, ended & by_limit))
+            first = ended
+        yield Steps(*map(np.stack, zip(*block, strict=True)))
+
+
+def filled_trainer(xla=False, blocks=3, **settings):
+    """A trainer whose newest block's updates are due but not made."""
+    defaults = {
+        "network": TinyNetwork,
+        "batch_size": 8,
+        "min_replay_history": 32 * (blocks - 1),
+        "target_update_period": 320,
+        "replay_capacity": 320,
+        "ratio_loss_weight": 1.0,
+        "learning_rate": 0.01,
+    }
+    task = Task(ACTIONS, LANES, FRAME, largest_block=32)
+    trainer = build_trainer(AgentSettings(**defaults | settings), task, seed=0, xla=xla)
+    trainer.source = random_blocks(0, 32 // LANES)
+    for _ in range(blocks):
+        add_block(trainer)
+    return trainer
+
+
+def add_block(trainer):
+    trainer.add(trainer.replay.encoder.encode(next(trainer.source)))
+
+
+def tiny_config(*bindings, method="uncorrected.gin", **flags):
+    return config.load([method, TINY], bindings, **flags)
+
+
+def train(base_dir, *bindings, stop=None, **options):
+    """What the train command does, without starting a process."""
+    training.train(tiny_config(*bindings, **options), base_dir, Device(False, "CPU"), stop or StopRequest())
+    return RunFolder(base_dir)
+
+
+def command(name, *flags):
+    return [sys.executable, "-m", f"dopamine_cs.{name}", *map(str, flags)]
+
+
+def run_command(name, *flags, **options):
+    return subprocess.run(command(name, *flags), capture_output=True, text=True, check=False, **options)
+
+
+def results(folder):
+    """All that must not depend on interruptions: the metrics, times aside, and the bytes of the weights."""
+    rows = [{name: value for name, value in row.items() if "per_second" not in name} for row in folder.rows()]
+    return rows, [array.tobytes() for array in folder.weights.load(None)[1].values()]
+
+
+def contents(path):
+    return {file: file.read_bytes() for file in path.rglob("*") if file.is_file()}

@@ -1,0 +1,80 @@
+"""The commands as users start them."""
+
+import os
+import pathlib
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support import TINY, run_command
+
+from dopamine_cs import devices
+from dopamine_cs.errors import UserError
+
+ROOT = pathlib.Path(__file__).parents[1]
+COMMANDS = [path.stem for path in (ROOT / "dopamine_cs").glob("*.py") if "cli.run(" in path.read_text()]
+
+
+def test_training_from_another_folder_prints_plain_lines_and_no_library_noise(tmp_path):
+    result = run_command("train", "--gin_files", "log_dcop.gin", TINY, "--game=ALE/Pong-v5", "--seed=2", cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "Device: CPU" in result.stdout and "sticky actions 0.25" in result.stdout
+    assert "Iteration 2: 720 steps, 80 updates, score" in result.stdout and "\r" not in result.stdout
+    assert "Random play:" in result.stdout
+    plot = tmp_path / result.stdout.splitlines()[-1].removeprefix("Plot: ")
+    assert plot == tmp_path / "runs/log_dcop_tiny_Pong_seed2/scores.png"
+    assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_dry_run_prints_the_config_and_memory_and_writes_nothing(tmp_path):
+    result = run_command("train", "--gin_files=configs/log_dcop.gin", "--base_dir=run", "--dry_run", cwd=tmp_path)
+    assert result.returncode == 0
+    assert "CovariateShiftAgent.replay_capacity = 10000000" in result.stdout
+    assert "the replay takes 2.8 GB" in result.stdout
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_refusal_is_one_message_with_status_2_and_nothing_written(tmp_path):
+    too_large = ["CovariateShiftAgent.replay_capacity=1e9", "CovariateShiftAgent.replay_bytes_per_frame=20000"]
+    result = run_command("train", "--gin_files=log_dcop.gin", "--gin_bindings", *too_large, cwd=tmp_path)
+    assert result.returncode == 2
+    assert result.stderr.startswith("Error: A replay of") and result.stderr.endswith("would fit.\n")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_imports_nothing_slow(name):
+    result = run_command(name, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.returncode == 0 and f"dopamine_cs.{name}" in result.stdout
+    assert not any(library in result.stderr for library in ("tensorflow", "pandas", "matplotlib", "scipy"))
+
+
+def test_a_gpu_that_tensorflow_cannot_use_stops_the_command(tmp_path, monkeypatch):
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text("#!/bin/sh\necho 0\n")
+    tool.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    with pytest.raises(UserError, match=r"TensorFlow cannot use it.*\[gpu\]"):
+        devices.select("auto")
+    assert not devices.select("cpu").is_gpu
+
+
+def test_asking_for_a_gpu_never_falls_back_to_the_cpu():
+    with pytest.raises(UserError, match="no NVIDIA GPU is visible"):
+        devices.select("gpu")
+
+
+def test_the_wheel_holds_every_config_and_data_file(tmp_path):
+    source = tmp_path / "source"
+    for name in ("dopamine_cs", "configs"):
+        shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("setup.py", "pyproject.toml", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
+    expected = {f"dopamine_cs/configs/{path.name}" for path in (ROOT / "configs").iterdir()}
+    expected |= {str(p.relative_to(source)) for p in (source / "dopamine_cs").rglob("*") if p.is_file()}
+    assert expected <= set(zipfile.ZipFile(next((source / "dist").iterdir())).namelist())

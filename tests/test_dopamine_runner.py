@@ -1,0 +1,72 @@
+"""The agent under Dopamine's own Runner, one step at a time."""
+
+import gin
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import TINY, TinyNetwork
+
+from dopamine_cs.agent import CovariateShiftAgent
+from dopamine_cs.dopamine_compat import rainbow_agent
+from dopamine_cs.errors import UserError
+from dopamine_cs.settings import Task
+
+
+def create_agent(sess, environment, summary_writer=None):
+    return CovariateShiftAgent(sess, environment.action_space.n, summary_writer)
+
+
+def dopamine_runner(base_dir, iterations):
+    from dopamine.discrete_domains import run_experiment
+
+    gin.clear_config()
+    run_experiment.load_gin_configs(["log_dcop.gin", str(TINY)], [f"Runner.num_iterations = {iterations}"])
+    return run_experiment.Runner(str(base_dir), create_agent)
+
+
+def test_dopamines_runner_trains_logs_and_resumes_the_agent(tmp_path):
+    from dopamine.colab import utils
+
+    first = dopamine_runner(tmp_path, 1)
+    first.run_experiment()
+    assert isinstance(first._agent, rainbow_agent.RainbowAgent) and tf.executing_eagerly()
+
+    second = dopamine_runner(tmp_path, 2)
+    old, new = first._agent.trainer, second._agent.trainer
+    assert (new.steps, new.updates) == (old.steps, old.updates) == (200, 15)
+    for saved, restored in zip(old.learner.online.variables, new.learner.online.variables, strict=True):
+        np.testing.assert_array_equal(saved, restored)
+    second.run_experiment()
+    logs, newest = utils.load_statistics(str(tmp_path / "logs"), verbose=False)
+    assert (newest, new.updates) == (1, 45)
+    assert logs["iteration_1"]["train_episode_lengths"] == [60] * 4
+
+
+def test_one_step_calls_store_rainbows_states_and_tell_a_cut_from_a_terminal():
+    task = Task(3, frame_shape=(8, 24), largest_block=8)
+    agent = CovariateShiftAgent(None, 3, task=task, max_steps_per_episode=5, network=TinyNetwork, replay_capacity=10**5)
+    rng, states, actions = np.random.default_rng(0), [], []
+    for length, eval_mode in [(3, False), (4, True), (5, False), (2, False)]:
+        agent.eval_mode = eval_mode
+        for step in range(length):
+            frame = rng.integers(256, size=(8, 24, 1), dtype=np.uint8)
+            action = agent.step(1.0, frame) if step else agent.begin_episode(frame)
+            if not eval_mode:
+                states.append(agent.state[0].copy())
+                actions.append(action)
+        agent.end_episode(-1.0)
+    replay = agent.trainer.replay
+    stored = replay.transitions(tf.range(7), 1, 0.99)
+    np.testing.assert_array_equal(stored.state, states[:7])
+    assert stored.action.numpy().tolist() == actions[:7]
+    assert stored.reward.numpy().tolist() == [1, 1, -1, 1, 1, 1, 1]
+    assert np.flatnonzero(stored.terminal).tolist() == [2]
+    assert np.flatnonzero(stored.first).tolist() == [0, 3]
+    assert replay._cut[:8].tolist() == [False] * 7 + [True]
+    np.testing.assert_allclose(stored.behaviour_probability, 1 / 3)
+
+
+def test_rainbows_own_bindings_are_not_ignored_under_dopamines_runner():
+    gin.parse_config("RainbowAgent.gamma = 0.5")
+    with pytest.raises(UserError, match=r"replace with CovariateShiftAgent\.gamma = 0\.5"):
+        CovariateShiftAgent(None, 3)

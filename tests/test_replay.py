@@ -1,0 +1,188 @@
+"""The replay against a twin that keeps every step in a list."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import scipy.stats
+import tensorflow as tf
+from support import FRAME, add_block, filled_trainer, random_blocks
+
+from dopamine_cs.errors import RunError
+from dopamine_cs.replay import layout as layout_module
+from dopamine_cs.replay.buffer import ReplayBuffer
+from dopamine_cs.replay.chunks import merge
+from dopamine_cs.replay.layout import Layout
+from dopamine_cs.replay.priorities import SumTree
+from dopamine_cs.replay.tiles import Tiling
+from dopamine_cs.steps import Steps
+
+GAMMA = 0.9
+
+
+class Twin:
+    def __init__(self, layout):
+        self.layout, self.steps = layout, []
+
+    def add(self, block):
+        self.steps += [Steps(*(field[index] for field in block)) for index in np.ndindex(block.first.shape)]
+
+    def state(self, number):
+        frames = [self.steps[number].frame]
+        while len(frames) < 4 and not self.steps[number].first:
+            number -= self.layout.lanes
+            frames.insert(0, self.steps[number].frame)
+        return np.stack([np.zeros(FRAME, np.uint8)] * (4 - len(frames)) + frames, axis=-1)
+
+    def drawable(self):
+        lanes, lost = self.layout.lanes, len(self.steps) - self.layout.capacity
+        numbers = range(lost + 3 * lanes if lost > 0 else 0, len(self.steps) - self.layout.horizon * lanes)
+        return [number for number in numbers if not self.steps[number].cut]
+
+    def outcome(self, number):
+        """The return, the bootstrap's weight, and the frame to bootstrap from."""
+        total, weight = 0.0, 1.0
+        for _ in range(self.layout.horizon):
+            step = self.steps[number]
+            if step.cut:
+                break
+            total += weight * step.reward
+            if step.terminal:
+                return total, 0.0, None
+            weight, number = weight * GAMMA, number + self.layout.lanes
+        return total, weight, number
+
+
+def assert_equal_to_twin(replay, twin):
+    everything = np.arange(max(0, replay.added - replay.layout.capacity), replay.added)
+    numbers = twin.drawable()
+    assert everything[replay.drawable(everything)].tolist() == numbers
+    batch = replay.transitions(tf.constant(replay.slots(np.array(numbers))), replay.layout.horizon, GAMMA)
+    batch = tf.nest.map_structure(np.asarray, batch)
+    for row, number in enumerate(numbers):
+        step, (reward, discount, later) = twin.steps[number], twin.outcome(number)
+        assert np.array_equal(batch.state[row], twin.state(number))
+        assert later is None or np.array_equal(batch.next_state[row], twin.state(later))
+        assert (batch.first[row], batch.action[row], batch.terminal[row]) == (step.first, step.action, later is None)
+        assert batch.behaviour_probability[row] == step.behaviour_probability
+        assert (batch.reward[row], batch.discount[row]) == pytest.approx((reward, discount), abs=1e-6)
+
+
+def small_layout(lanes=2, horizon=1):
+    return Layout(lanes * 70, lanes, lanes * 10, Tiling(*FRAME), 4, horizon, bytes_per_frame=100)
+
+
+@pytest.fixture(autouse=True)
+def short_segments(monkeypatch):
+    monkeypatch.setattr(layout_module, "SEGMENT_FRAMES", 60)
+
+
+@pytest.mark.parametrize(("lanes", "horizon"), [(1, 1), (2, 3), (3, 1), (3, 5)])
+def test_transitions_equal_the_twins_across_resets_and_eviction(lanes, horizon):
+    layout = small_layout(lanes, horizon)
+    replay, twin, blocks = ReplayBuffer(layout), Twin(layout), random_blocks(lanes, 10, lanes)
+    for count in range(25):
+        block = next(blocks)
+        replay.add(replay.encoder.encode(block))
+        twin.add(block)
+        if count % 4 == 0:
+            assert_equal_to_twin(replay, twin)
+
+
+@pytest.mark.parametrize("blocks_before", [2, 6, 7, 13])
+def test_a_restored_replay_goes_on_as_the_original_would(blocks_before):
+    layout = small_layout()
+    original, twin, blocks, chunks = ReplayBuffer(layout), Twin(layout), random_blocks(1, 10), []
+    for _ in range(blocks_before):
+        twin.add(block := next(blocks))
+        chunks.append(original.encoder.encode(block))
+        original.add(chunks[-1])
+    restored = ReplayBuffer(layout)
+    starts = range(layout.oldest_segment_start(original.added), original.added, layout.segment_frames)
+    restored.restore(merge([c for c in chunks if 0 <= c.start - start < layout.segment_frames]) for start in starts)
+    for _ in range(2):
+        twin.add(block := next(blocks))
+        for replay in original, restored:
+            replay.add(replay.encoder.encode(block))
+    assert_equal_to_twin(restored, twin)
+    assert restored.bytes_in_use == original.bytes_in_use
+
+
+def noise_blocks():
+    rng = np.random.default_rng(0)
+    return (b._replace(frame=rng.integers(256, size=b.frame.shape, dtype=np.uint8)) for b in random_blocks(0, 100))
+
+
+def test_frames_that_outgrow_the_budget_move_to_a_larger_store_unchanged():
+    layout = dataclasses.replace(small_layout(), capacity=1000, block_steps=200, bytes_per_frame=1)
+    replay, twin, blocks = ReplayBuffer(layout), Twin(layout), noise_blocks()
+    before = replay.frames.allocation
+    for _ in range(6):
+        twin.add(block := next(blocks))
+        replay.add(replay.encoder.encode(block))
+    assert replay.frames.allocation > before
+    assert_equal_to_twin(replay, twin)
+
+
+def test_a_store_that_cannot_grow_stops_and_names_the_setting():
+    layout = dataclasses.replace(small_layout(), capacity=1000, block_steps=200, bytes_per_frame=1)
+    replay = ReplayBuffer(layout, free_bytes=lambda: 0)
+    with pytest.raises(RunError, match="replay_bytes_per_frame"):
+        for block, _ in zip(noise_blocks(), range(5), strict=False):
+            replay.add(replay.encoder.encode(block))
+
+
+def test_memory_in_use_stops_growing_once_the_replay_is_full():
+    replay, blocks, sizes = ReplayBuffer(small_layout()), random_blocks(0, 10), []
+    for _ in range(60):
+        replay.add(replay.encoder.encode(next(blocks)))
+        sizes.append(replay.bytes_in_use)
+    assert sizes[0] < max(sizes[:20]) == max(sizes[20:])
+
+
+def assert_drawn_in_proportion(slots, weights):
+    counts = np.bincount(slots, minlength=len(weights))
+    assert counts[weights == 0].sum() == 0
+    expected = weights[weights > 0] / weights.sum() * len(slots)
+    assert scipy.stats.chisquare(counts[weights > 0], expected).pvalue > 0.001
+
+
+@pytest.mark.parametrize("capacity", [5, 64, 65, 5000])
+def test_draws_follow_the_priorities_and_repeated_slots_take_their_largest(capacity):
+    rng = np.random.default_rng(capacity)
+    tree, twin = SumTree(capacity), np.zeros(capacity)
+    for _ in range(4):
+        slots = rng.integers(capacity, size=200, dtype=np.int32)
+        priorities = (rng.uniform(0.5, 5, 200) * (rng.random(200) < 0.8)).astype(np.float32)
+        tree.write(tf.constant(slots), tf.constant(priorities))
+        twin[slots] = 0
+        np.maximum.at(twin, slots, priorities)
+    np.testing.assert_array_equal(tree.read(tf.range(capacity)), twin)
+    assert_drawn_in_proportion(tree.draw(tf.constant(rng.random((100_000, tree.depth), np.float32))).numpy(), twin)
+
+
+def test_the_extreme_random_numbers_never_draw_an_empty_slot():
+    tree = SumTree(5000)
+    tree.write(tf.constant([70, 4100]), tf.constant([0.1, 0.7]))
+    extremes = np.array([[0] * 3, [np.nextafter(np.float32(1), 0)] * 3, [1] * 3], np.float32)
+    assert tree.draw(tf.constant(extremes)).numpy().tolist() == [70, 4100, 4100]
+
+
+def test_a_trainers_two_draws_match_the_twins_priorities_and_uniform_weights():
+    trainer = filled_trainer()
+    replay, layout = trainer.replay, trainer.replay.layout
+    for _ in range(12):
+        trainer.learn()
+        add_block(trainer)
+    twin, blocks = Twin(layout), random_blocks(0, 16)
+    while len(twin.steps) < replay.added:
+        twin.add(next(blocks))
+    is_drawable = np.isin(np.arange(layout.capacity), replay.slots(np.array(twin.drawable())))
+    priorities = trainer.scheme.tree.read(tf.range(layout.capacity)).numpy().astype(np.float64)
+    assert np.array_equal(priorities > 0, is_drawable)
+    assert priorities[is_drawable].std() > 0.01
+    assert {priorities[number % layout.capacity] for number in twin.drawable() if twin.steps[number].first} == {1}
+
+    rng = np.random.default_rng(0)
+    assert_drawn_in_proportion(trainer.scheme.draw(trainer.scheme.random_numbers(rng, 50_000)).numpy(), priorities)
+    assert_drawn_in_proportion(replay.draw_uniformly(rng, 50_000), is_drawable * 1.0)

@@ -1,0 +1,259 @@
+"""A run's folder, and what a run survives."""
+
+import errno
+import json
+import pickle
+import shutil
+import signal
+
+import numpy as np
+import pytest
+from support import DATA, contents, results, tiny_config, train
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import dopamine_cs
+from dopamine_cs import training
+from dopamine_cs.devices import Device
+from dopamine_cs.errors import RunError, UserError
+from dopamine_cs.runs import config, files
+from dopamine_cs.runs.folder import RunFolder
+from dopamine_cs.stopping import Stopped, StopRequest
+
+LOG = {"method": "log_dcop.gin"}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("finished"), "Runner.keep_weights_every = 2", **LOG)
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return RunFolder(shutil.copytree(finished.path, tmp_path / "une copie"))
+
+
+def train_again(folder, *bindings, **options):
+    return train(folder.path, "Runner.keep_weights_every = 2", *bindings, **LOG | options)
+
+
+def test_each_row_has_running_totals_and_diagnostics(finished):
+    rows = finished.rows()
+    totals = [
+        [row[name] for name in ("iteration", "agent_steps", "frames", "updates", "replay_frames")] for row in rows
+    ]
+    assert totals == [[0, 240, 960, 20, 240], [1, 480, 1920, 50, 320], [2, 720, 2880, 80, 320]]
+    assert None not in rows[-1].values()
+    assert 0 < rows[-1]["effective_sample_fraction"] <= 1 <= rows[-1]["off_policyness"]
+
+
+def test_dopamines_tools_and_tensorboard_read_the_same_scores(finished):
+    from dopamine.colab import utils
+
+    scores = [row["eval_average_return"] for row in finished.rows()]
+    logs, _ = utils.load_statistics(str(finished.logs), verbose=False)
+    assert utils.summarize_data(logs, ["eval_episode_returns"])["eval_episode_returns"] == scores
+    events = EventAccumulator(str(finished.path), {"histograms": 0}).Reload()
+    assert [event.value for event in events.Scalars("eval_average_return")] == scores
+    assert [event.histogram_value.num for event in events.Histograms("log2_ratio")] == [2048] * 3
+
+
+class StopAtCheck(StopRequest):
+    """Acts as if a signal came just before the run looked for one for the nth time."""
+
+    def __init__(self, checks):
+        self.checks_left = checks
+
+    @property
+    def signal(self):
+        self.checks_left -= 1
+        return signal.SIGTERM if self.checks_left < 0 else None
+
+    def raise_if_made(self):
+        if self.checks_left < 0:
+            raise Stopped
+
+
+def test_a_run_stopped_in_training_and_in_evaluation_ends_as_an_undisturbed_one(finished, tmp_path):
+    folder, stops = RunFolder(tmp_path), []
+    for checks in (0, 30, 63):
+        with pytest.raises(Stopped):
+            train_again(folder, stop=StopAtCheck(checks))
+        manifest = folder.checkpoints.verified(folder.checkpoints.serials()[0])
+        stops.append(int(manifest["replay"][-1]["file"].split("_")[-1].removesuffix(".npz")))
+    assert stops == [40, 240, 400]  # In the warm-up, in evaluation, and after the replay has wrapped round.
+    assert results(train_again(folder, "Emulators.num_threads = 1")) == results(finished)
+    assert len(EventAccumulator(str(tmp_path)).Reload().Scalars("updates")) == 3
+
+
+def test_a_longer_run_with_a_changing_behaviour_policy_equals_one_that_was_extended(tmp_path):
+    settings = ["CovariateShiftAgent.epsilon_train = [0.5, 0.1]", "CovariateShiftAgent.epsilon_decay_period = 400"]
+    train(tmp_path / "extended", *settings, "Runner.num_iterations = 1")
+    extended, whole = (train(tmp_path / name, *settings) for name in ("extended", "whole"))
+    assert results(extended) == results(whole)
+    assert extended.stored_values()["Runner.num_iterations"] == 3
+    assert whole.rows()[-1]["ratio_loss"] is None
+
+
+def test_a_timer_saves_within_an_iteration_and_disk_use_stays_bounded(tmp_path):
+    folder = train(tmp_path, "Runner.checkpoint_seconds = 1e-9", "Runner.evaluation_steps=0", "Runner.num_iterations=6")
+    assert folder.checkpoints.serials() == [42, 41]
+    assert len(list(folder.checkpoints.folder.glob("state_*"))) == 2
+    assert folder.weights.iterations() == [4, 5]
+    # Each file holds one block, so a save wrote only what was new. The oldest segment in use starts at 960.
+    spans = {file.stem for file in (folder.checkpoints.folder / "replay").iterdir()}
+    assert spans == {f"frames_{start}_{start + 40}" for start in range(960, 1440, 40)}
+    assert sorted(file.name for file in folder.logs.iterdir()) == ["log_2", "log_3", "log_4", "log_5"]
+
+
+def test_the_same_command_on_a_finished_run_changes_nothing_and_needs_no_replay(copy, capsys):
+    shutil.rmtree(copy.checkpoints.folder / "replay")
+    before = results(copy), copy.checkpoints.serials()
+    assert (results(train_again(copy)), copy.checkpoints.serials()) == before
+    assert "This run has finished" in capsys.readouterr().out
+
+
+def test_other_settings_are_refused_with_the_differences(copy):
+    before = contents(copy.path)
+    with pytest.raises(UserError) as caught:
+        train_again(copy, "CovariateShiftAgent.gamma = 0.5", "Runner.num_iterations = 2", seed=1)
+    assert str(caught.value).splitlines()[1:] == [
+        "  Runner.num_iterations: 3 in the run, 2 now",
+        "  Runner.seed: 0 in the run, 1 now",
+        "  CovariateShiftAgent.gamma: 0.99 in the run, 0.5 now",
+    ]
+    assert contents(copy.path) == before
+
+
+@pytest.mark.parametrize("name", ["config.gin", "logs/log_0", "checkpoints/ckpt.0", "metrics.jsonl"])
+def test_someone_elses_results_are_never_overwritten(tmp_path, name):
+    files.write_text(tmp_path / name, "theirs")
+    with pytest.raises(UserError, match="Choose another --base_dir"):
+        train(tmp_path)
+    assert contents(tmp_path) == {tmp_path / name: b"theirs"}
+
+
+def test_results_without_checkpoints_are_kept(copy):
+    shutil.rmtree(copy.checkpoints.folder)
+    with pytest.raises(RunError, match="no checkpoint to continue from"):
+        train_again(copy)
+    assert len(copy.rows()) == 3
+
+
+def test_a_file_in_place_of_the_folder_is_refused(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="is not a folder"):
+        train(tmp_path / "file" / "run")
+
+
+def test_a_second_process_on_the_same_folder_is_refused(tmp_path):
+    folder = RunFolder(tmp_path)
+    with folder.claimed(tiny_config()), pytest.raises(UserError, match="Another process is training"):
+        assert folder.is_in_use()
+        train(tmp_path)
+    assert not folder.is_in_use()
+
+
+def flip_a_bit(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    "name", ["manifest_3.json", "state_3.npz", "replay/frames_640_720.npz", "weights/iteration_2.npz"]
+)
+def test_damage_to_any_part_of_the_newest_checkpoint_is_noticed(copy, name):
+    flip_a_bit(copy.checkpoints.folder / name)
+    warnings = []
+    assert copy.checkpoints.newest_usable(lambda summary: True, warnings.append)["serial"] == 2
+    assert "Falling back to checkpoint 2" in warnings[0] and name in warnings[0]
+
+
+def test_a_run_that_falls_back_ends_as_an_undisturbed_one(finished, copy, capsys):
+    (copy.checkpoints.folder / "state_3.npz").write_bytes(b"")
+    assert results(train_again(copy)) == results(finished)
+    assert "Falling back to checkpoint 2" in capsys.readouterr().out
+
+
+def test_with_no_usable_checkpoint_the_run_stops_and_deletes_nothing(copy):
+    flip_a_bit(copy.checkpoints.folder / "replay/frames_320_480.npz")
+    before = contents(copy.path)
+    with pytest.raises(RunError, match=r"No checkpoint .* is usable .*frames_320_480"):
+        train_again(copy, "Runner.num_iterations = 4")
+    assert contents(copy.path) == before
+
+
+def test_a_full_disk_stops_the_run_with_the_last_checkpoint_intact(copy, monkeypatch):
+    def fill_the_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(copy.checkpoints.folder)
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(RunError, match="No space left on device. The last good checkpoint"):  # noqa: RUF043
+        train_again(copy, "Runner.num_iterations = 4")
+    assert contents(copy.checkpoints.folder) == before
+
+
+def test_a_diverging_run_stops_with_the_last_checkpoint_intact(tmp_path):
+    with pytest.raises(RunError, match="Training diverged"):
+        train(tmp_path, "CovariateShiftAgent.learning_rate = 1e30", "CovariateShiftAgent.min_replay_history = 240")
+    assert RunFolder(tmp_path).checkpoints.verified(1)["summary"]["history"][0]["row"]["updates"] == 0
+
+
+def test_reading_a_stored_file_executes_no_pickle(tmp_path):
+    np.savez(tmp_path / "arrays.npz", structure=np.array([{}], object))
+    (tmp_path / "pickle.npz").write_bytes(pickle.dumps({}))
+    for name in ("arrays.npz", "pickle.npz"):
+        with pytest.raises(files.DamagedFile, match="pickle"):
+            files.read_tree(tmp_path / name)
+
+
+def test_a_later_format_is_refused(copy):
+    files.write_tree(copy.checkpoints.folder / "weights/iteration_2.npz", {"format": 2})
+    with pytest.raises(UserError, match="has format 2"):
+        dopamine_cs.load(copy.path)
+
+
+def test_weights_load_without_the_replay_and_several_agents_can_be_open(copy):
+    shutil.rmtree(copy.checkpoints.folder / "replay")
+    before = contents(copy.path)
+    newest, first = dopamine_cs.load(copy.path), dopamine_cs.load(copy.path, iteration=0)
+    states = newest.sample_states(10, policy="random")
+    assert states.shape == (10, 24, 24, 4) and len({state.tobytes() for state in states}) > 3
+    assert np.abs(newest.q_values(states) - first.q_values(states)).max() > 0
+    ratios, probabilities = newest.ratio_distribution(states)
+    np.testing.assert_allclose((ratios * probabilities).sum(1), newest.ratio(states), rtol=1e-5)
+    assert len(newest.evaluate(episodes=3)) == 3
+    with pytest.raises(UserError, match="iteration 7 were not kept"):
+        dopamine_cs.load(copy.path, iteration=7)
+    assert contents(copy.path) == before
+
+
+def test_the_stored_run_of_format_1_opens_and_continues(tmp_path):
+    folder = RunFolder(shutil.copytree(DATA / "format_1", tmp_path / "run"))
+    expected = json.loads((folder.path / "expected.json").read_text())
+    states = np.random.default_rng(0).integers(256, size=(2, 24, 24, 4), dtype=np.uint8)
+    agent = dopamine_cs.load(folder.path)
+    np.testing.assert_allclose(agent.q_values(states), expected["q_values"], atol=1e-4)
+    np.testing.assert_allclose(agent.ratio(states), expected["ratio"], atol=1e-4)
+
+    stored_rows = folder.rows()
+    longer = config.load([folder.config_file], ["Runner.num_iterations = 3"])
+    training.train(longer, folder.path, Device(False, "CPU"), StopRequest())
+    *old_rows, new_row = folder.rows()
+    assert old_rows == stored_rows
+    assert {name: new_row[name] for name in expected["next_row"]} == pytest.approx(expected["next_row"], rel=1e-3)
+
+
+METHODS = ["linear_bins", "exponential_bins", "dcop", "cop_td", "quantile", "tempered", "auxiliary", "prioritized"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_trains_on_a_real_game(tmp_path, method):
+    bindings = ["Runner.num_iterations = 1", "Runner.evaluation_steps = 0"]
+    if method == "dcop":
+        bindings += ["include 'qr_dqn.gin'", "AtariPreprocessing.terminal_on_life_loss = True"]
+    (row,) = train(tmp_path, *bindings, method=f"{method}.gin").rows()
+    assert row["updates"] == 20 and row["value_loss"] > 0
+    assert row["ratio_loss"] is None if method == "prioritized" else row["ratio_loss"] > 0 < row["ratio_mean"]
