@@ -1,6 +1,6 @@
 """Prints replay bytes per frame of random play as CSV, and checks decoded stacks against the emulator's.
 
-    python scripts/measure_storage.py [GAME ...]    # By default the 57 standard games.
+python scripts/measure_storage.py [GAME ...]    # By default the 57 standard games.
 """
 
 import sys
@@ -37,6 +37,6 @@ def measure(game: str) -> float:
 
 
 if __name__ == "__main__":
-    print("game,bytes_per_frame")
+    print("game,bytes_per_frame,actions")
     for name in sys.argv[1:] or games.atari57():
-        print(f"{games.canonical_name(name)},{measure(name):.0f}", flush=True)
+        print(f"{games.canonical_name(name)},{measure(name):.0f},{games.count_actions(name)}", flush=True)

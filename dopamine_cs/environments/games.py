@@ -39,7 +39,12 @@ def is_gym_id(name: str) -> bool:
 
 @functools.cache
 def num_actions(name: str) -> int:
-    """The size of the game's minimal action set."""
+    """The size of the game's minimal action set. Asking the emulator about 57 games would take seconds."""
+    listed = _standard_games().get(canonical_name(name))
+    return int(listed["actions"]) if listed else count_actions(name)
+
+
+def count_actions(name: str) -> int:
     ALEInterface.setLoggerMode(LoggerMode.Error)
     emulator = ALEInterface()
     emulator.loadROM(_rom_path(rom_id(name)))
@@ -49,8 +54,7 @@ def num_actions(name: str) -> int:
 @functools.cache
 def measured_bytes_per_frame() -> dict[str, float]:
     """Replay bytes per frame of random play in the 57 standard games, from scripts/measure_storage.py."""
-    with pathlib.Path(__file__).with_name("bytes_per_frame.csv").open() as file:
-        return {row["game"]: float(row["bytes_per_frame"]) for row in csv.DictReader(file)}
+    return {game: float(row["bytes_per_frame"]) for game, row in _standard_games().items()}
 
 
 def atari57() -> list[str]:
@@ -61,6 +65,12 @@ def replay_budget(name: str | None) -> float:
     """Bytes to reserve per frame: the measured size with a tenth to spare."""
     measured = measured_bytes_per_frame().get(canonical_name(name)) if name else None
     return round(1.1 * measured) if measured else _UNMEASURED_BYTES_PER_FRAME
+
+
+@functools.cache
+def _standard_games() -> dict[str, dict[str, str]]:
+    with pathlib.Path(__file__).with_name("bytes_per_frame.csv").open() as file:
+        return {row["game"]: row for row in csv.DictReader(file)}
 
 
 def _rom_path(rom: str) -> pathlib.Path:
