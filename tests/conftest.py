@@ -11,3 +11,12 @@ def no_leftover_bindings():
 
     yield
     gin.clear_config()
+
+
+@pytest.fixture
+def sweeper(tmp_path, monkeypatch, capsys):
+    from sweep_support import Sweeper
+
+    sweeper = Sweeper(tmp_path, monkeypatch, capsys)
+    yield sweeper
+    sweeper.release()

@@ -1,0 +1,117 @@
+"""Expands games, seeds, methods and varied settings into runs, and checks every one."""
+
+import dataclasses
+import itertools
+import os
+import pathlib
+from collections.abc import Iterator, Sequence
+
+from dopamine_cs.environments import games
+from dopamine_cs.errors import UserError
+from dopamine_cs.runs import gin_reader, rainbow_names, resolution, run_settings
+from dopamine_cs.runs.components import Catalogue
+from dopamine_cs.runs.config import Config, refuse_unused
+from dopamine_cs.runs.gin_reader import Binding, Place
+from dopamine_cs.sweeps import names, slurm_settings
+from dopamine_cs.sweeps.slurm_settings import SlurmSettings
+
+MAX_RUNS = 100_000
+_GAME, _SEED = "create_atari_environment.game_name", "Runner.seed"
+_Axis = list[Binding]  # One setting, with each of its values.
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    name: str
+    config: Config
+    varied: tuple[str, ...]  # The settings that its name shows, besides the game and the seed.
+    slurm: SlurmSettings
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    methods: Sequence[str]
+    gin_files: Sequence[str]
+    gin_bindings: Sequence[str]
+    games: Sequence[str]
+    seeds: Sequence[int]
+    vary: Sequence[str]
+
+    def runs(self) -> list[Run]:
+        """Combinations that come to the same settings are one run."""
+        if not self.methods and not self.gin_files:
+            raise UserError("Name a method with --gin_files or --methods, as in --gin_files=log_dcop.gin.")
+        file_lists = [[_method_file(method), *self.gin_files] for method in self.methods] or [list(self.gin_files)]
+        sources = [(pathlib.Path(files[0]).stem, gin_reader.read(files, self.gin_bindings)) for files in file_lists]
+        for _, statements in sources:  # A varied setting may belong to a class of the user's.
+            resolution.import_modules(statements.imports, beside_files=True)
+        axes = self._axes()
+        combinations = list(itertools.islice(itertools.product(*axes), MAX_RUNS + 1))
+        if len(sources) * len(combinations) > MAX_RUNS:
+            raise UserError(f"The grid has more than {MAX_RUNS:,} runs. Split it.")
+        runs = [run for method, statements in sources for run in _runs_of(method, statements, combinations)]
+        _refuse_what_no_run_uses(runs)
+        distinct: dict[str, Run] = {}
+        for run in runs:
+            distinct.setdefault(repr(sorted(run.config.values.items())), run)
+        _refuse_shared_names(list(distinct.values()))
+        return list(distinct.values())
+
+    def _axes(self) -> list[_Axis]:
+        sets = {"thesis": games.THESIS_GAMES, "atari57": games.atari57()}
+        game_names = [games.canonical_name(game) for name in self.games for game in sets.get(name.lower(), [name])]
+        axes = [_axis(_GAME, game_names, "--games"), *map(_varied, self.vary), _axis(_SEED, self.seeds, "--seeds")]
+        axes = [axis for axis in axes if axis]
+        for (first, *_), (second, *_) in itertools.combinations(axes, 2):
+            if first.name == second.name:
+                raise UserError(f"{first.name} is varied twice, by {first.place} and by {second.place}.")
+        return axes
+
+
+def _method_file(method: str) -> str:
+    return method if method.endswith(".gin") or os.path.isfile(method) else f"{method}.gin"
+
+
+def _axis(setting: str, values: Sequence[object], flag: str) -> _Axis:
+    component, _, parameter = setting.rpartition(".")
+    return [Binding(component, parameter, value, Place(flag)) for value in values]
+
+
+def _varied(text: str) -> _Axis:
+    try:
+        statements = gin_reader.read([], [text])
+    except UserError as error:
+        raise UserError(str(error).replace(gin_reader.COMMAND_LINE, "--vary", 1)) from None
+    values = statements.bindings[0].value if len(statements.bindings) == 1 and not statements.imports else None
+    if not isinstance(values, list | tuple) or not values:
+        raise UserError(f"--vary takes one setting and a list of values, as in 'Name.parameter=[1, 2]'; got {text!r}.")
+    written = _axis(statements.bindings[0].name, values, "--vary")
+    rainbow_names.refuse(written[:1])
+    catalogue = Catalogue(run_settings.BY_SELECTOR)
+    return [checked for binding in written for checked in resolution.check_bindings([binding], catalogue).values()]
+
+
+def _runs_of(
+    method: str, statements: gin_reader.Statements, combinations: Sequence[Sequence[Binding]]
+) -> Iterator[Run]:
+    slurm = slurm_settings.from_bindings(b for b in statements.bindings if b.component == slurm_settings.COMPONENT)
+    for_training = dataclasses.replace(
+        statements, bindings=[b for b in statements.bindings if b.component != slurm_settings.COMPONENT]
+    )
+    for combination in combinations:
+        config = Config(for_training, combination, import_beside_files=True)
+        values = config.values
+        varied = {b.name: values[b.name] for b in combination if b.name in values and b.name not in (_GAME, _SEED)}
+        yield Run(names.run_name(method, config.game, varied, config.runner.seed), config, tuple(varied), slurm)
+
+
+def _refuse_what_no_run_uses(runs: Sequence[Run]) -> None:
+    unused = {binding.name: binding for run in runs for binding in run.config.unused}
+    refuse_unused(binding for name, binding in unused.items() if not any(name in run.config.values for run in runs))
+
+
+def _refuse_shared_names(runs: Sequence[Run]) -> None:
+    by_name: dict[str, Run] = {}
+    for run in runs:
+        if by_name.setdefault(run.name.lower(), run) is not run:  # Some file systems ignore case.
+            raise UserError(f"Two different runs would share the folder {run.name}. Give each method its own name.")

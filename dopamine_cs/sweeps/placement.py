@@ -1,0 +1,60 @@
+"""Gives each run of a grid its folder: the one that already has its settings, or a new one."""
+
+import dataclasses
+import pathlib
+from collections.abc import Mapping, Sequence
+
+from dopamine_cs.errors import UserError
+from dopamine_cs.runs.folder import FREE_SETTINGS, LENGTH_SETTING
+from dopamine_cs.sweeps import records
+from dopamine_cs.sweeps.grid import Run
+from dopamine_cs.sweeps.process import Command
+from dopamine_cs.sweeps.records import Launch, SweepFolder
+
+
+def place(base_dir: pathlib.Path, runs: Sequence[Run], launched: Mapping[str, Launch]) -> list[Run]:
+    """A new --vary or --methods changes the names of runs that exist, so those are found by their settings."""
+    names = {run.name for run in runs}
+    spare = {name: launch.settings for name, launch in launched.items() if name not in names}
+    spare_by_identity = {
+        varied: {_identity(settings, varied): name for name, settings in spare.items()}
+        for varied in {run.varied for run in runs}
+    }
+    placed = []
+    for run in runs:
+        if spare and not (base_dir / run.name).exists():
+            name = spare_by_identity[run.varied].get(_identity(records.as_written(run.config.values), run.varied))
+            if name and spare.pop(name, None):
+                run = dataclasses.replace(run, name=name)
+        folder = SweepFolder(base_dir / run.name)
+        # Equal text spares parsing, which is most of the cost of a large grid.
+        if not (folder.holds_run() and folder.config_file.read_bytes() == run.config.text().encode()):
+            folder.require_compatible(run.config)
+        placed.append(run)
+    return placed
+
+
+def require_same_settings(run: Run, launch: Launch) -> None:
+    """For a run that is queued, and so has no config.gin yet to compare with."""
+    now, queued = _identity(records.as_written(run.config.values), run.varied), _identity(launch.settings, run.varied)
+    if changed := sorted({name for name, _ in now ^ queued}):
+        raise UserError(
+            f"{run.name} is already queued with another value of {', '.join(changed)}. "
+            "Cancel it, or choose another --base_dir."
+        )
+
+
+def prepare(base_dir: pathlib.Path, run: Run, device: str) -> Command:
+    folder = SweepFolder(base_dir / run.name)
+    folder.prepare(run.config.text())
+    return Command(folder.path, device, tuple(dict.fromkeys(run.config.import_folders.values())))
+
+
+def record_launch(base_dir: pathlib.Path, run: Run, **holder: str) -> None:
+    SweepFolder(base_dir / run.name).record(Launch(records.as_written(run.config.values), **holder))
+
+
+def _identity(settings: Mapping[str, str], varied: Sequence[str]) -> frozenset[tuple[str, str]]:
+    """Without the settings that a run may change as it goes, unless the grid tells runs apart by them."""
+    changeable = {*FREE_SETTINGS, LENGTH_SETTING}.difference(varied)
+    return frozenset(item for item in settings.items() if item[0] not in changeable)

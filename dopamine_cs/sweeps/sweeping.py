@@ -1,0 +1,72 @@
+"""One call of the sweep command: check the grid, see what is missing, and launch that."""
+
+import argparse
+import pathlib
+from collections.abc import Sequence
+
+from dopamine_cs import cli
+from dopamine_cs.stopping import Stopped, StopRequest
+from dopamine_cs.sweeps import locks, placement, records, status
+from dopamine_cs.sweeps.grid import Grid, Run
+from dopamine_cs.sweeps.local import LocalLauncher
+from dopamine_cs.sweeps.records import State
+from dopamine_cs.sweeps.slurm import SlurmLauncher
+from dopamine_cs.sweeps.status import Status
+
+
+def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
+    runs = Grid(flags.methods, flags.gin_files, flags.gin_bindings, flags.games, flags.seeds, flags.vary).runs()
+    due, statuses = _survey(base_dir, runs)
+    if flags.status:
+        return status.show(statuses)
+    launcher = _launcher(base_dir, flags)
+    plan = f"{len(due)} to start or resume. {launcher.check(due)}" if due else "Nothing to start."
+    if flags.dry_run:
+        print(status.table(statuses))
+    print(status.tally(statuses), plan, sep="\n", flush=True)
+    if flags.dry_run or not due:
+        return cli.FINISHED
+
+    stop = StopRequest().listen()
+    if isinstance(launcher, SlurmLauncher):
+        _enqueue(base_dir, runs, launcher, stop)
+        print("Add --status to this command to follow the runs.")
+        return cli.FINISHED
+    with launcher.owning():
+        if _enqueue(base_dir, runs, launcher, stop):
+            launcher.work(stop)
+    due, statuses = _survey(base_dir, runs)
+    exit_status = status.show(statuses)
+    if due and (stop.signal or exit_status != cli.FAILED):
+        raise Stopped("Stopped. Run the same command again to continue.")
+    return exit_status
+
+
+def _launcher(base_dir: pathlib.Path, flags: argparse.Namespace) -> LocalLauncher | SlurmLauncher:
+    if flags.launcher == "slurm":
+        return SlurmLauncher(base_dir, flags.device, flags.max_parallel)
+    return LocalLauncher(base_dir, flags.device, flags.runs_per_gpu or 1, flags.max_parallel)
+
+
+def _survey(base_dir: pathlib.Path, runs: Sequence[Run]) -> tuple[list[Run], list[Status]]:
+    """The runs that are neither finished nor in anyone's hands, and the status of all. Writes nothing."""
+    launched = records.launched_in(base_dir)
+    survey = status.Survey(base_dir, launched)
+    due, statuses = [], []
+    for run in placement.place(base_dir, runs, launched):
+        statuses.append(survey.status(run.name, run.config.runner.num_iterations))
+        if statuses[-1].is_due:
+            due.append(run)
+        elif statuses[-1].state == State.QUEUED:
+            placement.require_same_settings(run, launched[run.name])
+    return due, statuses
+
+
+def _enqueue(
+    base_dir: pathlib.Path, runs: Sequence[Run], launcher: LocalLauncher | SlurmLauncher, stop: StopRequest
+) -> list[Run]:
+    """Looks again under a lock, so that two commands at once never take the same run."""
+    with locks.held(locks.path(base_dir, "launching"), stop.raise_if_made):
+        due, _ = _survey(base_dir, runs)
+        launcher.enqueue(due, stop)
+    return due
