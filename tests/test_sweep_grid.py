@@ -84,6 +84,15 @@ def test_a_mistake_in_any_combination_is_refused_before_anything_starts(sweeper,
     assert not sweeper.base_dir.exists()
 
 
+def test_without_slurm_a_dry_run_works_and_a_launch_is_refused(sweeper, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert sweeper(*ONE_METHOD, "--launcher=slurm", "--dry_run") == 0
+    assert "--gres=gpu:1" in sweeper.output
+    assert sweeper(*ONE_METHOD, "--launcher=slurm") == 2
+    assert "Use a login node" in sweeper.output
+    assert not sweeper.base_dir.exists()
+
+
 def test_two_methods_whose_names_differ_only_in_case_are_refused(sweeper, tmp_path):
     (tmp_path / "DCOP.gin").write_text("include 'log_dcop.gin'")
     assert sweeper(f"--methods=dcop,{tmp_path}/DCOP", TINY) == 2

@@ -39,9 +39,11 @@ class SlurmLauncher:
         )
         return "\n".join(f"Each job asks for: {request}" for request in dict.fromkeys(requests))
 
-    def enqueue(self, runs: Sequence[Run], stop: StopRequest) -> None:
+    def require_cluster(self) -> None:
         if not shutil.which("sbatch") or not shutil.which("srun"):
             raise UserError("--launcher=slurm needs Slurm's sbatch and srun. Use a login node of the cluster.")
+
+    def enqueue(self, runs: Sequence[Run], stop: StopRequest) -> None:
         _forget_enclosing_job()
         size = slurm_queue.max_array_size()
         for settings, group in itertools.groupby(runs, self._settings):

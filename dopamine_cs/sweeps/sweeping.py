@@ -29,6 +29,7 @@ def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
 
     stop = StopRequest().listen()
     if isinstance(launcher, SlurmLauncher):
+        launcher.require_cluster()
         _enqueue(base_dir, runs, launcher, stop)
         print("Add --status to this command to follow the runs.")
         return cli.FINISHED
