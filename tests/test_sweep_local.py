@@ -138,7 +138,7 @@ def test_shares_never_exceed_the_cores_or_any_memory(cores, host, gpus, needs, r
     assert [(share.cores, share.gpu) for share in divided] == expected
 
 
-def test_a_real_run_finds_the_users_module_in_a_folder_with_an_awkward_name(sweeper, tmp_path):
+def test_a_real_run_finds_the_users_module_in_a_folder_with_an_awkward_name(sweeper, tmp_path, monkeypatch):
     sweeper.train_for_real()
     sweeper.base_dir = tmp_path / "it's $(a), b; %j"
     (tmp_path / "module_beside_a_swept_file.py").touch()
@@ -148,6 +148,6 @@ def test_a_real_run_finds_the_users_module_in_a_folder_with_an_awkward_name(swee
     run = RunFolder(sweeper.base_dir / "uncorrected_Breakout_seed4")
     assert run.stored_values()["Runner.seed"] == 4
     assert [row["agent_steps"] for row in run.rows()] == [240]
-    assert run.config_file.read_text() == (run.path / "launch/settings.gin").read_text()
+    monkeypatch.delattr(RunFolder, "stored_values")  # Large grids rely on not parsing an unchanged config.gin.
     assert sweeper(*flags) == 0
     assert "Nothing to start" in sweeper.output

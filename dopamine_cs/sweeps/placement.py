@@ -27,8 +27,7 @@ def place(base_dir: pathlib.Path, runs: Sequence[Run], launched: Mapping[str, La
             if name and spare.pop(name, None):
                 run = dataclasses.replace(run, name=name)
         folder = SweepFolder(base_dir / run.name)
-        # Equal text spares parsing, which is most of the cost of a large grid.
-        if not (folder.holds_run() and folder.config_file.read_bytes() == run.config.text().encode()):
+        if not _has_the_same_lines(folder, run):
             folder.require_compatible(run.config)
         placed.append(run)
     return placed
@@ -52,6 +51,15 @@ def prepare(base_dir: pathlib.Path, run: Run, device: str) -> Command:
 
 def record_launch(base_dir: pathlib.Path, run: Run, **holder: str) -> None:
     SweepFolder(base_dir / run.name).record(Launch(records.as_written(run.config.values), **holder))
+
+
+def _has_the_same_lines(folder: SweepFolder, run: Run) -> bool:
+    """Comments aside. This spares parsing, which would be most of the cost of a large grid."""
+
+    def statements(text: bytes) -> list[bytes]:
+        return [line for line in text.splitlines() if line and not line.startswith(b"#")]
+
+    return folder.holds_run() and statements(folder.config_file.read_bytes()) == statements(run.config.text().encode())
 
 
 def _identity(settings: Mapping[str, str], varied: Sequence[str]) -> frozenset[tuple[str, str]]:
