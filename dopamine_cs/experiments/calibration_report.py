@@ -30,7 +30,8 @@ def run(
     out.parent.mkdir(parents=True, exist_ok=True)
     say(f"Calibrating on {mdp_name} ({mdp.num_states} states, {mdp.num_actions} actions), seed {seed}.")
     with loaded.applied():
-        result = calibrate(loaded.agent, CalibrationSettings(), mdp, seed) | {"mdp": mdp_name, "seed": seed}
+        result = calibrate(loaded.agent, CalibrationSettings(), mdp, seed)
+    result.update(mdp=mdp_name, seed=seed)
     files.write_text(out, json.dumps(result, indent=2) + "\n")
     with files.atomic(out.with_suffix(".png")) as file:
         _plot(result).savefig(file, format="png", dpi=120)
