@@ -1,7 +1,10 @@
 """Builds a trainer from the agent's settings."""
 
+from collections.abc import Callable
+
 from dopamine_cs import memory, seeding
 from dopamine_cs.learning.learner import GreedyRule, Learner, UpdateRule, highest_value
+from dopamine_cs.learning.model import Model
 from dopamine_cs.programs import Batching
 from dopamine_cs.replay import schemes
 from dopamine_cs.replay.buffer import ReplayBuffer
@@ -16,10 +19,17 @@ _SCHEMES = {
 
 
 def build_trainer(
-    settings: AgentSettings, task: Task, seed: int, xla: bool, greedy: GreedyRule = highest_value
+    settings: AgentSettings,
+    task: Task,
+    seed: int,
+    xla: bool,
+    greedy: GreedyRule = highest_value,
+    prepare: Callable[[Model], None] = lambda model: None,
 ) -> Trainer:
+    """`prepare` may change the online model before the optimiser and the target network see it."""
     schedule, layout = settings.plan(task)
     online, target = (settings.create_model(task, seeding.integer(seed, "weights")) for _ in range(2))
+    prepare(online)
     rule = UpdateRule(settings.learning_rate, settings.ratio_loss_weight, settings.double_q, greedy)
     scheme = _SCHEMES[settings.replay_scheme]
     if scheme is schemes.RatioScheme and settings.entry_priority == "largest":

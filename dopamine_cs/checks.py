@@ -29,6 +29,7 @@ class Range:
 
 Count = Annotated[int, Range(1, 10**12)]
 CountOrZero = Annotated[int, Range(0, 10**12)]
+Seed = Annotated[int, Range(0, 2**63)]
 Width = Annotated[int, Range(1, 16_384)]
 AtomCount = Annotated[int, Range(2, 2_048)]
 Fraction = Annotated[float, Range(0, 1)]

@@ -45,6 +45,13 @@ def add_device_flag(flags: argparse.ArgumentParser) -> None:
     flags.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto", help="auto: a GPU if there is one")
 
 
+def add_saved_agent_flags(flags: argparse.ArgumentParser) -> None:
+    flags.add_argument("--base_dir", type=folder, required=True, help="a run's folder")
+    flags.add_argument("--iteration", type=int, help="whose weights to use; by default the newest")
+    flags.add_argument("--seed", type=int, default=0, help="of the games played (default: 0)")
+    add_device_flag(flags)
+
+
 def add_eager_flag(flags: argparse.ArgumentParser) -> None:
     flags.add_argument("--eager", action="store_true", help="run the update uncompiled, so that breakpoints work")
 

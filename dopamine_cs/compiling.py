@@ -11,6 +11,11 @@ def compiled(function: Callable[..., Any], xla: bool) -> Any:
     return tf.function(function, jit_compile=xla, autograph=False)
 
 
+def fused(function: Callable[..., Any]) -> Any:
+    """Compiles with XLA on a CPU too, which pays for moving bytes about, though not for convolutions."""
+    return compiled(function, xla=True)
+
+
 def pad_to_power_of_two(rows: np.ndarray) -> np.ndarray:
     """Repeats the last row, since each new shape costs a compilation."""
     size = 1 << (len(rows) - 1).bit_length()

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import numpy as np
@@ -45,22 +45,26 @@ class SavedAgent(Predictor):
         policy = require("policy", policy, Policy)
         return named[policy] if isinstance(policy, str) else policy
 
-    def play(self, policy: Policy, seed: int, lanes: int = _SAMPLING_LANES) -> Iterator[Emulators]:
+    def emulators(self, seeds: Mapping[int, int]) -> Emulators:
+        """The run's game, with a lane for each seed."""
+        emulators = Emulators(self.config.protocol, len(seeds), devices.usable_cores())
+        emulators.reseed(seeds)
+        return emulators
+
+    def act(self, emulators: Emulators, policy: Policy, rng: np.random.Generator) -> np.ndarray:
+        def greedy(lanes: np.ndarray) -> np.ndarray:
+            return self.greedy_actions(emulators.states(lanes))
+
+        every_lane = np.ones(emulators.lanes, bool)
+        return policies.choose_actions(greedy, self.epsilon(policy), emulators.num_actions, every_lane, rng)
+
+    def play(self, policy: Policy, seed: int) -> Iterator[Emulators]:
         """Yields the emulators before each step, without end."""
-        epsilon, rng = self.epsilon(policy), seeding.generator(seed, "play")
-        emulators = Emulators(self.config.protocol, lanes, devices.usable_cores())
-        emulators.reseed(dict(enumerate(rng.integers(2**31, size=lanes))))
+        rng = seeding.generator(seed, "play")
+        emulators = self.emulators(dict(enumerate(rng.integers(2**31, size=_SAMPLING_LANES))))
         while True:
             yield emulators
-            emulators.step(
-                policies.choose_actions(
-                    lambda some: self.greedy_actions(emulators.states(some)),
-                    epsilon,
-                    emulators.num_actions,
-                    np.ones(lanes, bool),
-                    rng,
-                )
-            )
+            emulators.step(self.act(emulators, policy, rng))
 
     def sample_states(self, count: int, policy: Policy = "random", seed: int = 0) -> np.ndarray:
         """States from fresh play, at evenly spaced times."""
@@ -75,9 +79,7 @@ class SavedAgent(Predictor):
             batch[:] = emulators.states(np.arange(len(batch)))
         return states
 
-    def evaluate(
-        self, episodes: int, seed: int = 0, on_steps: Callable[[int], None] = lambda steps: None
-    ) -> list[Episode]:
+    def evaluate(self, episodes: int, seed: int = 0) -> list[Episode]:
         """Whole games at `epsilon_eval`."""
         episodes = require("episodes", episodes, Count)
         lanes = min(episodes, self.config.emulators.num_evaluation)
@@ -87,5 +89,4 @@ class SavedAgent(Predictor):
             self.epsilon("evaluation"),
             seeding.generator(seed, "saved agent"),
             max_episodes=episodes,
-            on_steps=on_steps,
         )

@@ -4,9 +4,12 @@ import zlib
 
 import numpy as np
 
+from dopamine_cs.checks import Seed, require
+
 
 def generator(seed: int, purpose: str, *position: int) -> np.random.Generator:
     """A generator that is independent of the one for any other arguments."""
+    seed = require("The seed", seed, Seed)
     key = (zlib.crc32(purpose.encode()), *position)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 

@@ -58,6 +58,7 @@ class AgentSettings(CheckedFields):
     ratio_loss_weight: NonNegative = 0.002
 
     network: type[networks.Network] = networks.NatureNetwork
+    precision: Literal["float32", "mixed_bfloat16"] = "float32"
     optimizer: type[optimizers.Optimizer] = optimizers.Adam
     learning_rate: Positive = 2.5e-4
     batch_size: Width = 32
@@ -102,7 +103,7 @@ class AgentSettings(CheckedFields):
     def create_model(self, task: Task, seed: int) -> Model:
         ratio_model = self.create_ratio_model(task.num_actions)
         state_shape = (*task.frame_shape, task.stack_size)
-        return Model(self.network, self.value_model(), ratio_model, task.num_actions, state_shape, seed)
+        return Model(self.network, self.value_model(), ratio_model, task.num_actions, state_shape, seed, self.precision)
 
     def plan(self, task: Task) -> tuple[Schedule, Layout]:
         """The schedule and the replay's sizes. Checks the settings against each other and the task."""

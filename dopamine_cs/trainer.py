@@ -49,7 +49,7 @@ class Trainer:
         self.unsaved_chunks.append(chunk)
         self.programs.admit(*self.admit_arguments())
         if self.steps == max(self.schedule.warm_up, self.schedule.block_steps):
-            self.learner.online.network.adapt(lambda: self._sample(self.programs.states))
+            self.learner.online.adapt(lambda: self._sample(self.programs.states))
             self.learner.sync_target()
 
     def learn(self) -> None:

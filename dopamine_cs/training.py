@@ -39,7 +39,7 @@ def train(
     stop.raise_if_made()
     try:
         with folder.claimed(config):
-            history = _run_to_the_end(config, folder, stop)
+            history = _run_to_the_end(config, folder, device, stop)
             say(summary.conclude(config, history, folder.path / "scores.png"))
     except OSError as error:
         raise RunError(
@@ -48,7 +48,7 @@ def train(
         ) from None
 
 
-def _run_to_the_end(config: Config, folder: RunFolder, stop: StopRequest) -> list[metrics.Iteration]:
+def _run_to_the_end(config: Config, folder: RunFolder, device: Device, stop: StopRequest) -> list[metrics.Iteration]:
     def is_unfinished(saved: dict) -> bool:
         return len(saved["history"]) < config.runner.num_iterations
 
@@ -56,7 +56,7 @@ def _run_to_the_end(config: Config, folder: RunFolder, stop: StopRequest) -> lis
     if manifest is None and folder.rows():
         raise RunError(f"{folder.path} has results but no checkpoint to continue from. Choose another --base_dir.")
     history = manifest["summary"]["history"] if manifest else []
-    folder.write_config(config)
+    folder.write_config(config, device.description)
     metrics.publish(folder, history)
     if manifest and not is_unfinished(manifest["summary"]):
         say("This run has finished. Raise Runner.num_iterations to extend it.")

@@ -77,3 +77,10 @@ def test_every_variable_and_operation_has_a_gpu_kernel(trainer, settings):
         graph = concrete.graph.as_graph_def()
         operations = {node.op for node in graph.node} | {n.op for f in graph.library.function for n in f.node_def}
         assert [op for op in operations - {"Placeholder"} if not has_kernel(op, ("XLA_GPU_JIT",))] == []
+
+
+def test_lower_precision_is_close_to_the_default_but_not_the_same():
+    exact, rough = (filled_trainer(xla=True, precision=name) for name in ("float32", "mixed_bfloat16"))
+    losses = [float(each.programs.learn(*each.learn_arguments())["value_loss"]) for each in (exact, rough)]
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)
+    assert {variable.dtype for variable in rough.learner.online.variables} == {tf.float32}

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
     finished: dict[int, Episode]  # By lane.
 
 
-def create_vector_env(protocol: Protocol, lanes: int, threads: int) -> AtariVectorEnv:
+def create_vector_env(protocol: Protocol, lanes: int, threads: int, **overrides: Any) -> AtariVectorEnv:
     """ale-py's emulators with Dopamine's preprocessing, from which its own defaults differ."""
     options: dict = {
         "repeat_action_probability": STICKY_ACTION_PROBABILITY * protocol.sticky_actions,
@@ -57,7 +57,7 @@ def create_vector_env(protocol: Protocol, lanes: int, threads: int) -> AtariVect
         "reward_clipping": False,
         "autoreset_mode": "SameStep",
     }
-    return AtariVectorEnv(protocol.rom, lanes, num_threads=min(threads, lanes), **options)
+    return AtariVectorEnv(protocol.rom, lanes, num_threads=min(threads, lanes), **options | overrides)
 
 
 class Emulators:

@@ -21,14 +21,17 @@ class Model:
         num_actions: int,
         state_shape: tuple[int, ...],
         seed: int,
+        precision: str,
     ):
         self.value_model, self.ratio_model = value_model, ratio_model
         self.num_actions, self.state_shape = num_actions, state_shape
+        self.only_ratio_learns = False
         ratio_bias = None if ratio_model is None else ratio_model.initial_outputs()
         callers_state = random.getstate()
         random.seed(seed)  # Keras seeds each initialiser from Python's global generator.
         try:
             self.network = network(num_actions, value_model.num_outputs, ratio_bias)
+            self.network.use_precision(precision)
             self.network.create_weights(state_shape)
         finally:
             random.setstate(callers_state)
@@ -39,19 +42,28 @@ class Model:
         return [*(weight.value for weight in self.network.weights), *own]
 
     @property
+    def ratio_variables(self) -> list[tf.Variable]:
+        weights = (*self.network.ratio_hidden.weights, *self.network.ratio_output.weights)
+        return [*(weight.value for weight in weights), *self.required_ratio_model().variables]
+
+    @property
     def trainable_variables(self) -> list[tf.Variable]:
-        return [variable for variable in self.variables if variable.trainable]
+        return [v for v in (self.ratio_variables if self.only_ratio_learns else self.variables) if v.trainable]
+
+    def adapt(self, sample_states: Callable[[], tf.Tensor]) -> None:
+        if not self.only_ratio_learns:
+            self.network.adapt(sample_states)
 
     def q_values(self, states: tf.Tensor) -> tf.Tensor:
         return self.value_model.q_values(self.network.value_head(self.network.torso(states)))
 
     def ratio(self, states: tf.Tensor) -> tf.Tensor:
-        return self._required_ratio_model().ratio(self.network.ratio_head(self.network.torso(states)))
+        return self.required_ratio_model().ratio(self.network.ratio_head(self.network.torso(states)))
 
     def ratio_distribution(self, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self._required_ratio_model().distribution(self.network.ratio_head(self.network.torso(states)))
+        return self.required_ratio_model().distribution(self.network.ratio_head(self.network.torso(states)))
 
-    def _required_ratio_model(self) -> RatioModel:
+    def required_ratio_model(self) -> RatioModel:
         if self.ratio_model is None:
             raise UserError("This agent has no ratio head: CovariateShiftAgent.ratio_model is None.")
         return self.ratio_model

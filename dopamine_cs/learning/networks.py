@@ -9,7 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from dopamine_cs.checks import Positive, Width
+from dopamine_cs.compiling import fused
 from dopamine_cs.dopamine_compat import atari_lib
+
+_EVEN_AND_ODD = (slice(0, -1, 2), slice(1, None, 2))
 
 
 def _rainbow_initializer() -> keras.initializers.Initializer:
@@ -53,6 +56,12 @@ class Network(atari_lib.RainbowNetwork):
         features = self.torso(states)
         return self.value_head(features), *([self.ratio_head(features)] if self.has_ratio_head else [])
 
+    def use_precision(self, precision: str) -> None:
+        """Of the hidden layers' arithmetic. The weights and the outputs stay float32."""
+        for layer in self.layers:
+            if layer not in (self.dense2, getattr(self, "ratio_output", None)):
+                layer.dtype_policy = precision
+
     def create_weights(self, state_shape: tuple[int, ...]) -> None:
         self.call(tf.zeros([1, *state_shape], tf.uint8))
 
@@ -91,8 +100,16 @@ class SmallNetwork(Network):
         self.mean_state.assign(tf.broadcast_to(mean_frame, self.mean_state.shape))
 
     def torso(self, states: tf.Tensor) -> tf.Tensor:
-        return self.flatten(self.conv2(self.conv1((_halve(states) - self.mean_state.value) * self._scale)))
+        pixels = _centre(states, self.mean_state.value.read_value(), self._scale)
+        return self.flatten(self.conv2(self.conv1(pixels)))
+
+
+@fused
+def _centre(states: tf.Tensor, mean_state: tf.Tensor, scale: float) -> tf.Tensor:
+    return (_halve(states) - mean_state) * scale
 
 
 def _halve(states: tf.Tensor) -> tf.Tensor:
-    return tf.nn.avg_pool2d(tf.cast(states, tf.float32), 2, 2, "VALID")
+    """The mean of each 2x2 patch. XLA makes these slices six times as fast as a pooling op."""
+    corners = [states[:, rows, columns] for rows in _EVEN_AND_ODD for columns in _EVEN_AND_ODD]
+    return tf.add_n([tf.cast(corner, tf.float32) for corner in corners]) / 4

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from dopamine_cs.compiling import fused
 from dopamine_cs.replay.chunks import Chunk
 from dopamine_cs.replay.layout import Layout
 from dopamine_cs.replay.tables import Pool, Table
+from dopamine_cs.replay.tiles import Tiling
 
 
 class FrameStore:
@@ -40,12 +42,12 @@ class FrameStore:
 
     def decode(self, slots: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
         """Stacks [batch, height, width, stack] from slots [batch, stack]; zeros where not `visible`."""
-        tiling = self._layout.tiling
-        stack = slots.shape[1]
         strips = tf.where(visible[..., None], tf.cast(self._frames.read(slots), tf.int32), 0)
-        tiles = self._tiles.table.read(self._strips.table.read(strips))
-        tiles = tf.reshape(
-            tiles,
-            [-1, stack, tiling.strips_per_frame, tiling.tiles_per_strip, tiling.tile_height, tiling.tile_width],
-        )
-        return tf.reshape(tf.transpose(tiles, [0, 2, 4, 3, 5, 1]), [-1, tiling.height, tiling.width, stack])
+        return _assemble(self._tiles.table.read(self._strips.table.read(strips)), self._layout.tiling)
+
+
+@fused
+def _assemble(tiles: tf.Tensor, tiling: Tiling) -> tf.Tensor:
+    """[batch, stack, strips, tiles, bytes] -> [batch, height, width, stack]."""
+    tiles = tf.reshape(tiles, [*tiles.shape[:-1], tiling.tile_height, tiling.tile_width])
+    return tf.reshape(tf.transpose(tiles, [0, 2, 4, 3, 5, 1]), [-1, tiling.height, tiling.width, tiles.shape[1]])

@@ -92,9 +92,9 @@ class RunFolder:
             self.require_compatible(config)
             yield
 
-    def write_config(self, config: "Config") -> None:
+    def write_config(self, config: "Config", device: str) -> None:
         if not self.holds_run() or self.stored_values() != config.values:
-            files.write_text(self.config_file, config.text())
+            files.write_text(self.config_file, f"{config.text()}\n# Device: {device}\n")
 
 
 def try_lock(file: Any, kind: int) -> bool:

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Annotated
 
-from dopamine_cs.checks import Count, CountOrZero, Positive, Range
+from dopamine_cs.checks import Count, CountOrZero, Positive, Range, Seed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -12,7 +12,7 @@ class RunnerSettings:
     training_steps: Count = 250_000
     evaluation_steps: CountOrZero = 125_000
     max_steps_per_episode: Annotated[int, Range(2, 10**8)] = 27_000
-    seed: Annotated[int, Range(0, 2**63)] = 0
+    seed: Seed = 0
     keep_weights_every: CountOrZero = 0
     checkpoint_seconds: Positive = 600.0
 

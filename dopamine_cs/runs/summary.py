@@ -21,11 +21,11 @@ def conclude(config: Config, history: Sequence[Iteration], plot: pathlib.Path) -
     }
     scores = {name: [score for score, _ in played] for name, played in episodes.items() if played}
     _plot(config.game, history, {name: statistics.fmean(scores[name]) for name in list(scores)[1:]}, plot)
-    lines = [f"  {name + ':':<19}{_mean_and_error(values)}" for name, values in scores.items()]
+    lines = [f"  {name + ':':<19}{mean_and_error(values)}" for name, values in scores.items()]
     return "\n".join([f"Finished. Scores on {config.game}, with standard errors:", *lines, f"Plot: {plot}"])
 
 
-def _mean_and_error(scores: list[float]) -> str:
+def mean_and_error(scores: list[float]) -> str:
     if len(scores) == 1:
         return f"{scores[0]:,.2f} (1 episode)"
     error = statistics.stdev(scores) / len(scores) ** 0.5

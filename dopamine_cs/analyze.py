@@ -1,0 +1,49 @@
+"""Studies the ratios of a saved agent. It changes nothing in the run's folder."""
+
+import argparse
+import importlib
+
+from dopamine_cs import cli, devices
+
+
+def parse_flags() -> dict:
+    parser = cli.parser("analyze", __doc__)
+    studies = parser.add_subparsers(dest="study", required=True)
+
+    def study(name: str, description: str) -> argparse.ArgumentParser:
+        flags = studies.add_parser(name, help=description, description=description, allow_abbrev=False)
+        cli.add_saved_agent_flags(flags)
+        flags.add_argument("--out", type=cli.folder, required=True, help="the folder for the figures and numbers")
+        return flags
+
+    flags = study("extremes", "the states of random play with the highest and the lowest ratios")
+    flags.add_argument("--states", type=float, default=100_000, help="how many to search (default: 100000)")
+
+    flags = study("off_policyness", "retrains the ratio head alone, on data that is less and less on-policy")
+    flags.add_argument("--on_policy_frames", type=float, default=1e6, help="emulator frames (default: 1e6)")
+    flags.add_argument("--off_policy_frames", type=float, default=5e6, help="for each epsilon (default: 5e6)")
+    flags.add_argument("--epsilons", type=_numbers, default=(0.25, 0.5, 0.75, 1.0), help="default: 0.25,0.5,0.75,1")
+    flags.add_argument("--target_epsilon", type=float, default=0.1, help="of the target policy (default: 0.1)")
+
+    flags = study("validity", "whether the ratio tells the target policy's states from those of random play")
+    flags.add_argument("--episodes", type=float, default=400, help="that try for the policy's states (default: 400)")
+    return vars(parser.parse_args())
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
+
+
+def main() -> None:
+    flags = parse_flags()
+    devices.select(flags.pop("device"))
+    from dopamine_cs.experiments.outputs import Outputs
+    from dopamine_cs.saved_agent import SavedAgent
+
+    name, agent = flags.pop("study"), SavedAgent(flags.pop("base_dir"), flags.pop("iteration"))
+    agent.model.required_ratio_model()
+    importlib.import_module(f"dopamine_cs.experiments.{name}").study(agent, Outputs(flags.pop("out")), **flags)
+
+
+if __name__ == "__main__":
+    cli.run(main)

@@ -1,0 +1,32 @@
+"""Scores a saved agent on whole games, and can record one. It changes nothing in the run's folder."""
+
+import pathlib
+
+from dopamine_cs import cli, devices
+
+
+def main() -> None:
+    parser = cli.parser("evaluate", __doc__)
+    cli.add_saved_agent_flags(parser)
+    parser.add_argument("--episodes", type=int, default=30, help="how many games to score (default: 30)")
+    parser.add_argument(
+        "--video", type=pathlib.Path, help="an .mp4 or .webm of one more game, with the ratio beside it"
+    )
+    flags = parser.parse_args()
+    devices.select(flags.device)
+    from dopamine_cs.experiments import video
+    from dopamine_cs.runs.summary import mean_and_error
+    from dopamine_cs.saved_agent import SavedAgent
+
+    agent = SavedAgent(flags.base_dir, flags.iteration)
+    if flags.video:
+        video.require_known_format(flags.video)
+    scores = [episode.score for episode in agent.evaluate(flags.episodes, flags.seed)]
+    print(f"{agent.config.game} after iteration {agent.iteration}, at epsilon {agent.epsilon('evaluation')}:")
+    print(f"  Score: {mean_and_error(scores)}, from {min(scores):,g} to {max(scores):,g}")
+    if flags.video:
+        print(f"  Video: {flags.video}, a game that scored {video.record(agent, flags.video, flags.seed):,g}")
+
+
+if __name__ == "__main__":
+    cli.run(main)

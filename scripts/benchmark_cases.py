@@ -1,0 +1,192 @@
+"""The measurements of benchmark.py, which runs each as `benchmark_cases.py DEVICE GAME CASE ...`."""
+# ruff: noqa: E402 - the device must be chosen before TensorFlow is imported.
+
+import json
+import os
+import pathlib
+import sys
+import tempfile
+import time
+from typing import Any
+
+from dopamine_cs import devices
+
+DEVICE, GAME = devices.select(sys.argv[1]), sys.argv[2]
+
+import gin
+import numpy as np
+import psutil
+import tensorflow as tf
+
+import dopamine_cs
+from dopamine_cs.agent import CovariateShiftAgent
+from dopamine_cs.assembly import build_trainer
+from dopamine_cs.compiling import compiled
+from dopamine_cs.dopamine_compat import rainbow_agent
+from dopamine_cs.environments import evaluation
+from dopamine_cs.environments.emulators import Emulators, create_vector_env
+from dopamine_cs.experiments import timing
+from dopamine_cs.experiments.timing import SHORT_WARM_UP, seconds
+from dopamine_cs.runs.checkpoints import Checkpoints
+from dopamine_cs.trainer import Trainer
+
+Samples = dict[str, list[float]]
+LENGTH = 20 if DEVICE.is_gpu else 1  # A GPU needs more work for a steady time.
+METHODS = ("uncorrected", "prioritized", "auxiliary", "log_dcop", "linear_bins", "exponential_bins", "dcop", "cop_td",
+           "quantile", "tempered")  # fmt: skip
+
+
+def under_dopamine(method: str) -> Samples:
+    """Dopamine's Runner plays episodes of 400 steps, with its Rainbow set to do the work of uncorrected.gin."""
+    from dopamine.discrete_domains import run_experiment
+
+    def create_agent(sess: Any, environment: Any, summary_writer: Any) -> Any:
+        if method != "stock":
+            return CovariateShiftAgent(sess, environment.action_space.n, summary_writer, min_replay_history=400)
+        return rainbow_agent.RainbowAgent(
+            sess,
+            environment.action_space.n,
+            min_replay_history=400,
+            epsilon_train=1.0,
+            epsilon_eval=0.1,
+            replay_scheme="uniform",
+            tf_device="/gpu:0" if DEVICE.is_gpu else "/cpu:*",
+            summary_writer=summary_writer,
+        )
+
+    def rate(eval_mode: bool, steps: int, patience: float = 1e9) -> float:
+        runner._agent.eval_mode, played, start = eval_mode, 0, time.perf_counter()
+        while played < steps and time.perf_counter() - start < patience:
+            played += runner._run_one_episode()[0]
+        return played / (time.perf_counter() - start)
+
+    gin.parse_config_files_and_bindings(
+        [] if method == "stock" else [method],
+        [f"create_atari_environment.game_name = '{GAME}'", "Runner.max_steps_per_episode = 400"],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        runner = run_experiment.Runner(folder, create_agent)
+        rate(False, 1200)
+        training = rate(False, 800 * LENGTH)
+        runner._max_steps_per_episode = 100  # With oneDNN on, stock acts very slowly.
+        rate(True, 1)
+        return {"training": [training], "evaluation": [rate(True, 1000, patience=5)]}
+
+
+def iteration(method: str, trained_run: str) -> Samples:
+    settings = timing.load([method], [SHORT_WARM_UP, f"Runner.evaluation_steps = {6000 * LENGTH}"], GAME)
+    with timing.started_runner(settings) as runner:
+        timing.compile_training(runner)
+        samples = {"training": [timing.training_rate(runner, 3 * LENGTH)]}
+        for size in (1, 2, 4, 8, 16):
+            runner.agent.predictor.q_values(np.zeros((size, 84, 84, 4), np.uint8))
+        samples["evaluation"] = [timing.evaluation_rate(runner, 0)]
+    if trained_run:
+        trained = dopamine_cs.load(trained_run)
+
+        def greedy_actions(states: np.ndarray) -> np.ndarray:
+            runner.agent.predictor.greedy_actions(states)  # Pays for the full network, whichever was trained.
+            return trained.greedy_actions(states)
+
+        emulators = Emulators(trained.config.protocol, 16, devices.usable_cores(), pausable=True)
+        start = time.perf_counter()
+        episodes = evaluation.evaluate(emulators, greedy_actions, 0.1, np.random.default_rng(0), 6000 * LENGTH)
+        samples["evaluation, trained policy"] = [sum(e.length for e in episodes) / (time.perf_counter() - start)]
+    return samples
+
+
+def _update_milliseconds(trainer: Trainer, repeats: int) -> list[float]:
+    def learn() -> None:
+        trainer.programs.learn(*trainer.learn_arguments())["value_loss"].numpy()
+
+    return [seconds(learn) * 1e3 / trainer.schedule.updates_per_block for _ in range(repeats)]
+
+
+def update() -> Samples:
+    """The arithmetic is the update's multiply-adds at the speed of one large matrix product."""
+    with timing.started_runner(timing.load(["log_dcop.gin"], [SHORT_WARM_UP], GAME)) as runner:
+        timing.compile_training(runner)
+        milliseconds = _update_milliseconds(runner.agent.trainer, 3 * LENGTH)
+    first_layer, hidden = 21 * 21 * 32 * 256, 7744 * 512
+    torso = first_layer + 11 * 11 * 64 * (512 + 576)
+    value, ratio = hidden + 512 * 51 * runner.agent.num_actions, hidden + 512 * 51
+    target_passes, priorities = 2 * (torso + value) + ratio, ratio
+    gigaflop = 2 * 32 * (3 * (2 * torso + value + ratio) - 2 * first_layer + target_passes + priorities) / 1e9
+    square, product = tf.random.normal([2048, 2048]), compiled(lambda x: tf.matmul(x, x)[0, 0], xla=False)
+    rate = 2 * 2048**3 / 1e9 / np.median([seconds(lambda: product(square).numpy()) for _ in range(9)])
+    return {
+        "one two-head update, ms": milliseconds,
+        f"its {gigaflop:.1f} GFLOP at the {rate:,.0f} GFLOP/s of a large product, ms": [gigaflop / rate * 1e3],
+    }
+
+
+def models() -> Samples:
+    samples = {}
+    for method in METHODS:
+        with timing.started_runner(timing.load([f"{method}.gin", "small.gin"], [SHORT_WARM_UP], GAME)) as runner:
+            timing.compile_training(runner)
+            samples[f"{method}.gin with small.gin, ms per update"] = _update_milliseconds(runner.agent.trainer, 3)
+    return samples
+
+
+def filling() -> Samples:
+    samples: Samples = {}
+    every_core, rng = os.sched_getaffinity(0), np.random.default_rng(0)
+    for cores in (every_core, {min(every_core)}):
+        for thread in psutil.Process().threads():
+            os.sched_setaffinity(thread.id, cores)
+        settings = timing.load(["log_dcop.gin"], [], GAME)
+        alone = create_vector_env(settings.protocol, 16, len(cores))
+        alone.reset()
+        with timing.started_runner(settings) as runner:
+            runner.train_until(2000)
+            for _ in range(3):
+                actions = rng.integers(settings.task.num_actions, size=(500, 16))
+                rate = actions.size / seconds(lambda: [alone.step(tick) for tick in actions])  # noqa: B023
+                samples.setdefault(f"the emulators alone on {len(cores)} cores, steps/s", []).append(rate)
+                rate = timing.training_rate(runner, 20)
+                samples.setdefault(f"filling the replay on {len(cores)} cores, steps/s", []).append(rate)
+            reseeds = [seconds(lambda: runner.collector.emulators.reseed({0: 1})) * 1e3 for _ in range(3)]
+    return samples | {"one reseed, which a lane needs once in 8,000 steps, ms": reseeds}
+
+
+def replay() -> Samples:
+    samples: Samples = {}
+    settings = timing.load(["log_dcop.gin"], [], GAME)
+    with timing.started_runner(settings) as runner, tempfile.TemporaryDirectory() as folder:
+        trainer, rng = runner.agent.trainer, np.random.default_rng(0)
+        runner.train_until(trainer.replay.layout.segment_frames)
+        first_segment = list(trainer.unsaved_chunks)
+        draw = compiled(lambda u: trainer.replay.transitions(trainer.scheme.draw(u), 1, 0.99), DEVICE.is_gpu)
+        for frames in (10**6, 10**7):
+            # Segments share no tiles, so each copy takes the memory and the cache that new play would.
+            for start in range(trainer.steps, frames, trainer.replay.layout.segment_frames):
+                for chunk in first_segment:
+                    trainer.add(chunk._replace(start=start + chunk.start))
+            if frames == 10**6:
+                samples |= _checkpoint_seconds(settings, trainer, Checkpoints(pathlib.Path(folder)))
+            trainer.unsaved_chunks = []
+            times = [seconds(lambda: draw(trainer.scheme.random_numbers(rng, 128)).state.numpy()) for _ in range(300)]
+            samples[f"{frames:,} frames: drawing and decoding 128 transitions, ms"] = [
+                float(np.median(part)) * 1e3 for part in np.split(np.array(times), 3)
+            ]
+            samples[f"{frames:,} frames: bytes per frame"] = [trainer.replay.bytes_in_use / trainer.replay.stored]
+            trainer.programs.learn(*trainer.learn_arguments())
+            samples[f"{frames:,} frames: the process's memory, GB"] = [psutil.Process().memory_info().rss / 1e9]
+    return samples
+
+
+def _checkpoint_seconds(settings: Any, trainer: Trainer, checkpoints: Checkpoints) -> Samples:
+    """The second checkpoint adds 200,000 frames, nearly an iteration's."""
+    new = [chunk for chunk in trainer.unsaved_chunks if chunk.start >= 800_000]
+    del trainer.unsaved_chunks[-len(new) :]
+    checkpoints.save(trainer, {}, {})
+    trainer.unsaved_chunks = new
+    saving = seconds(lambda: checkpoints.save(trainer, {}, {}))
+    fresh = build_trainer(settings.agent, settings.task, 0, DEVICE.is_gpu)
+    resuming = seconds(lambda: checkpoints.restore(checkpoints.verified(2), fresh))
+    return {"1,000,000 frames: saving, weights included, s": [saving], "1,000,000 frames: restoring, s": [resuming]}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[3]](*sys.argv[4:])))
