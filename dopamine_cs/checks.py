@@ -10,8 +10,6 @@ import numpy as np
 
 from dopamine_cs.errors import UserError
 
-_NUMBERS = (int, float, np.integer, np.floating)
-
 
 @dataclasses.dataclass(frozen=True)
 class Range:
@@ -40,7 +38,6 @@ NonNegative = Annotated[float, Range(0)]
 def conform(value: Any, annotation: Any) -> Any:
     """`value` as the annotated type, so that 1e6 becomes a count. Raises ValueError if it is none."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    is_number = isinstance(value, _NUMBERS) and not isinstance(value, bool) and abs(value) < 1e300
     if origin is Annotated:
         value = conform(value, arguments[0])
         valid = value in arguments[1]
@@ -59,7 +56,8 @@ def conform(value: Any, annotation: Any) -> Any:
     elif origin is type:
         valid = isinstance(value, type) and issubclass(value, arguments[0])
     elif annotation in (int, float):
-        valid = is_number and (annotation is float or value == int(value))
+        is_number = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+        valid = is_number and abs(value) < 1e300 and (annotation is float or value == int(value))
         value = annotation(value) if valid else value
     else:
         valid = annotation not in _PLAIN_TYPES or isinstance(value, annotation)

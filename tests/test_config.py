@@ -119,7 +119,8 @@ def test_includes_resolve_beside_the_file_before_the_shipped_ones_and_home_is_ex
     assert (values["Runner.seed"], repr(values["CovariateShiftAgent.ratio_model"])) == (7, "@DCOPRatio")
 
 
-def test_a_missing_file_is_refused():
+def test_a_missing_or_empty_file_is_refused(tmp_path):
+    assert "saved badly.gin is empty" in refusal([write(tmp_path / "saved badly.gin", "")])
     assert "there is no file 'logdcop.gin'. Did you mean log_dcop.gin?" in refusal(["logdcop.gin"])
 
 

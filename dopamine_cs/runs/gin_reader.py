@@ -120,6 +120,8 @@ class _Reader:
         except UnicodeDecodeError as error:
             line = error.object[: error.start].count(b"\n") + 1
             raise UserError(f"{Place(str(path), line)}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        if not text.strip():
+            raise UserError(f"{path} is empty. If it is meant to set nothing, put a comment in it.")
         self.read_text(text, str(path), (*including, path))
 
     def read_text(self, text: str, source: str, including: tuple[pathlib.Path, ...]) -> None:
