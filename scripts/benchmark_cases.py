@@ -40,6 +40,9 @@ def under_dopamine(method: str) -> Samples:
     """Dopamine's Runner plays episodes of 400 steps, with its Rainbow set to do the work of uncorrected.gin."""
     from dopamine.discrete_domains import run_experiment
 
+    if method == "stock":
+        tf.compat.v1.disable_v2_behavior()
+
     def create_agent(sess: Any, environment: Any, summary_writer: Any) -> Any:
         if method != "stock":
             return CovariateShiftAgent(sess, environment.action_space.n, summary_writer, min_replay_history=400)

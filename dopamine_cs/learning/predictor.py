@@ -1,5 +1,6 @@
 """A model's outputs for NumPy batches of any size."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from dopamine_cs.learning.model import Model
 
 _BATCH = 128
 
+# oneDNN generates its convolution anew at every call on a single state, which takes 100 ms.
+_LARGEST_XLA_BATCH_ON_A_CPU = 2
+
 
 class Predictor:
     def __init__(self, model: Model, xla: bool):
         self._state_shape = model.state_shape
-        self._q_values = compiled(model.q_values, xla)
-        self._ratio = compiled(model.ratio, xla)
-        self._ratio_distribution = compiled(model.ratio_distribution, xla)
+        self._q_values, self._ratio, self._ratio_distribution = (
+            _compiled_by_size(function, xla) for function in (model.q_values, model.ratio, model.ratio_distribution)
+        )
 
     def q_values(self, states: np.ndarray) -> np.ndarray:
         """[states, actions]."""
@@ -43,3 +47,8 @@ class Predictor:
             )
         parts = [function(pad_to_power_of_two(states[i : i + _BATCH])) for i in range(0, len(states), _BATCH)]
         return tf.nest.map_structure(lambda *xs: np.concatenate([x.numpy() for x in xs])[: len(states)], *parts)
+
+
+def _compiled_by_size(function: Callable[..., Any], xla: bool) -> Callable[[np.ndarray], Any]:
+    small, large = compiled(function, True), compiled(function, xla)
+    return lambda states: (small if len(states) <= _LARGEST_XLA_BATCH_ON_A_CPU else large)(states)
