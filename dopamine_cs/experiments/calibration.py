@@ -102,6 +102,7 @@ def _overrides(budget: CalibrationSettings, task: Task) -> dict[str, Any]:
     block = _block_steps(budget, task.lanes)
     return {
         "network": tabular.TableNetwork,
+        "precision": "float32",
         "value_model": tabular.NoValues,
         "double_q": False,
         "update_horizon": 1,
