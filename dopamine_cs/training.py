@@ -4,6 +4,8 @@ import os
 import pathlib
 from collections.abc import Sequence
 
+import tensorflow as tf
+
 from dopamine_cs import memory
 from dopamine_cs.devices import Device
 from dopamine_cs.errors import RunError
@@ -45,6 +47,11 @@ def train(
         raise RunError(
             f"Cannot use {error.filename or folder.path}: {error.strerror}. The last good checkpoint, if any, is "
             "intact. Mend the cause, then run the same command again."
+        ) from None
+    except tf.errors.ResourceExhaustedError:
+        raise RunError(
+            "The device ran out of memory. Free some and run the same command again, or lower "
+            "CovariateShiftAgent.replay_capacity or batch_size in a new folder."
         ) from None
 
 

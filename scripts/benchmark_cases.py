@@ -157,10 +157,9 @@ def replay() -> Samples:
     samples: Samples = {}
     settings = timing.load(["log_dcop.gin"], [], GAME)
     with timing.started_runner(settings) as runner, tempfile.TemporaryDirectory() as folder:
-        trainer, rng = runner.agent.trainer, np.random.default_rng(0)
+        trainer = runner.agent.trainer
         runner.train_until(trainer.replay.layout.segment_frames)
         first_segment = list(trainer.unsaved_chunks)
-        draw = compiled(lambda u: trainer.replay.transitions(trainer.scheme.draw(u), 1, 0.99), DEVICE.is_gpu)
         for frames in (10**6, 10**7):
             # Segments share no tiles, so each copy takes the memory and the cache that new play would.
             for start in range(trainer.steps, frames, trainer.replay.layout.segment_frames):
@@ -169,14 +168,18 @@ def replay() -> Samples:
             if frames == 10**6:
                 samples |= _checkpoint_seconds(settings, trainer, Checkpoints(pathlib.Path(folder)))
             trainer.unsaved_chunks = []
-            times = [seconds(lambda: draw(trainer.scheme.random_numbers(rng, 128)).state.numpy()) for _ in range(300)]
-            samples[f"{frames:,} frames: drawing and decoding 128 transitions, ms"] = [
-                float(np.median(part)) * 1e3 for part in np.split(np.array(times), 3)
-            ]
+            samples[f"{frames:,} frames: drawing and decoding 128 transitions, ms"] = _draw_milliseconds(trainer)
             samples[f"{frames:,} frames: bytes per frame"] = [trainer.replay.bytes_in_use / trainer.replay.stored]
             trainer.programs.learn(*trainer.learn_arguments())
             samples[f"{frames:,} frames: the process's memory, GB"] = [psutil.Process().memory_info().rss / 1e9]
     return samples
+
+
+def _draw_milliseconds(trainer: Trainer) -> list[float]:
+    rng = np.random.default_rng(0)
+    draw = compiled(lambda u: trainer.replay.transitions(trainer.scheme.draw(u), 1, 0.99), DEVICE.is_gpu)
+    times = [seconds(lambda: draw(trainer.scheme.random_numbers(rng, 128)).state.numpy()) for _ in range(300)]
+    return (np.median(np.reshape(times, (3, -1)), axis=1) * 1e3).tolist()
 
 
 def _checkpoint_seconds(settings: Any, trainer: Trainer, checkpoints: Checkpoints) -> Samples:

@@ -29,6 +29,8 @@ def main() -> None:
         trainer = build_trainer(settings.agent, settings.task, seed=0, xla=True)
     for chunk in runner.agent.trainer.unsaved_chunks:
         trainer.add(chunk)
+        if chunk.start == 0:
+            trainer.replay.frames.reserve()  # So that the programs have a full run's shapes.
 
     flags.out.mkdir(parents=True, exist_ok=True)
     programs, large = xla_inspection.programs(trainer, settings.task.lanes), xla_inspection.replay_shapes(trainer)

@@ -124,6 +124,19 @@ def test_frames_that_outgrow_the_budget_move_to_a_larger_store_unchanged():
     assert_equal_to_twin(replay, twin)
 
 
+@pytest.mark.parametrize("new_tiles", [True, False])
+def test_a_budget_that_suffices_in_all_suffices_however_it_splits_between_tiles_and_strips(monkeypatch, new_tiles):
+    monkeypatch.setattr(layout_module, "SEGMENT_FRAMES", 10_000)
+    rng, tiling = np.random.default_rng(0), Tiling(4, 84)
+    layout = Layout(50_000, 2, 10_000, tiling, 4, 1, bytes_per_frame=420 if new_tiles else 65)
+    replay, block = ReplayBuffer(layout, free_bytes=lambda: 0), next(random_blocks(0, 5000))
+    for _ in range(8):
+        pixels = rng.integers(256, size=(5000, 2, 4, 84) if new_tiles else (5000, 2, 1, 7), dtype=np.uint8)
+        frame = pixels if new_tiles else pixels.repeat(4, axis=2).repeat(12, axis=3)
+        replay.add(replay.encoder.encode(block._replace(frame=frame)))
+    assert 0.7 * layout.reserved_bytes < replay.bytes_in_use <= layout.reserved_bytes
+
+
 def test_a_store_that_cannot_grow_stops_and_names_the_setting():
     layout = dataclasses.replace(small_layout(), capacity=1000, block_steps=200, bytes_per_frame=1)
     replay = ReplayBuffer(layout, free_bytes=lambda: 0)

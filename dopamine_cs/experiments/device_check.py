@@ -32,6 +32,8 @@ def check(files: Sequence[str], bindings: Sequence[str], game: str | None, devic
     settings = timing.load(files, [*bindings, *shorter], game)
 
     with timing.started_runner(settings) as runner:
+        runner.train_until(settings.schedule.block_steps)
+        runner.agent.trainer.replay.frames.reserve()  # Shows that the whole replay fits.
         timing.compile_training(runner)
         chunks = list(runner.agent.trainer.unsaved_chunks)
         blocks = round(_TIMED_SECONDS * timing.training_rate(runner, 1) / settings.schedule.block_steps)

@@ -19,12 +19,17 @@ def programs(trainer: Trainer, lanes: int) -> dict[str, tuple[Any, tuple[np.ndar
     """Each compiled function, with example arguments. The trainer must hold data and use XLA."""
     slots, drawable, _ = trainer.admit_arguments()
 
+    def learn(random_numbers: tf.Tensor, ratio_slots: tf.Tensor) -> Any:
+        for variable in trainer.learner.optimizer.variables:  # Used only by handle, so they would not be listed.
+            tf.compat.v1.get_default_graph().watch_variable(variable)
+        return trainer.programs.learn(random_numbers, ratio_slots)
+
     def admit(slots: tf.Tensor, drawable: tf.Tensor) -> None:
         trainer.programs.admit(slots, drawable, trainer.schedule.block_steps)
 
     states = trainer.programs.states(np.arange(lanes, dtype=np.int32)).numpy()
     return {
-        "learn": (trainer.programs.learn, trainer.learn_arguments()),
+        "learn": (compiled(learn, xla=True), trainer.learn_arguments()),
         "admit": (compiled(admit, xla=True), (slots, drawable)),
         "act": (compiled(trainer.learner.online.q_values, xla=True), (states,)),
     }

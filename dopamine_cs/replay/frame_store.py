@@ -13,11 +13,15 @@ from dopamine_cs.replay.tiles import Tiling
 
 
 class FrameStore:
+    """Games split their bytes very differently between tiles and strips, so the first segment decides that."""
+
     def __init__(self, layout: Layout, xla: bool, free_bytes: Callable[[], float]):
         self._layout = layout
         tiling = layout.tiling
-        self._tiles = Pool(layout.tile_rows, tiling.tile_bytes, tf.uint8, xla, free_bytes)
-        self._strips = Pool(layout.strip_rows, tiling.tiles_per_strip, tf.uint32, xla, free_bytes)
+        one_segment = layout.dictionary_bytes * layout.segment_frames / (layout.capacity + layout.segment_frames)
+        self._is_reserved = False
+        self._tiles = Pool(one_segment, tiling.tile_bytes, tf.uint8, xla, free_bytes)
+        self._strips = Pool(one_segment, tiling.tiles_per_strip, tf.uint32, xla, free_bytes)
         self._frames = Table(layout.capacity, tiling.strips_per_frame, tf.uint32, xla)
 
     @property
@@ -29,9 +33,17 @@ class FrameStore:
         """Changes when the store grows. Functions compiled before that read the old tables."""
         return self._tiles.table.rows, self._strips.table.rows
 
+    def reserve(self) -> None:
+        """Takes the whole budget, split as the frames so far have split theirs."""
+        self._is_reserved, used = True, self.dictionary_bytes
+        for pool in self._tiles, self._strips:
+            pool.reserve(self._layout.dictionary_bytes * pool.bytes_in_use / used)
+
     def add(self, chunk: Chunk, slots: np.ndarray) -> None:
         layout = self._layout
         segments_in_use = (chunk.start - layout.oldest_segment_start(chunk.end)) // layout.segment_frames + 1
+        if chunk.start % layout.segment_frames == 0 and self.dictionary_bytes and not self._is_reserved:
+            self.reserve()
         for pool in self._tiles, self._strips:
             if chunk.start % layout.segment_frames == 0:
                 pool.open_segment()

@@ -5,8 +5,6 @@ import dataclasses
 from dopamine_cs.replay.tiles import Tiling
 
 SEGMENT_FRAMES = 100_000
-# Tiles took about this share of the dictionaries' bytes on most games; strips took the rest.
-_TILE_SHARE = 0.7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,19 +30,11 @@ class Layout:
         return 4 * self.tiling.strips_per_frame + 4 + 8 + 4 * 64 / 63 + 1
 
     @property
-    def tile_rows(self) -> int:
-        return int(self._dictionary_bytes * _TILE_SHARE / self.tiling.tile_bytes)
-
-    @property
-    def strip_rows(self) -> int:
-        return int(self._dictionary_bytes * (1 - _TILE_SHARE) / (4 * self.tiling.tiles_per_strip))
-
-    @property
     def reserved_bytes(self) -> int:
-        return int(self.capacity * self.record_bytes + self._dictionary_bytes)
+        return int(self.capacity * self.record_bytes + self.dictionary_bytes)
 
     @property
-    def _dictionary_bytes(self) -> float:
+    def dictionary_bytes(self) -> float:
         # The oldest segment's dictionaries stay until its last frame is overwritten.
         return max(0.0, self.bytes_per_frame - self.record_bytes) * (self.capacity + self.segment_frames)
 

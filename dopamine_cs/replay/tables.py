@@ -2,6 +2,7 @@
 
 import collections
 import heapq
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,7 @@ from dopamine_cs.compiling import compiled, pad_to_power_of_two
 from dopamine_cs.errors import RunError
 
 PAGE_ROWS = 1024
+_MOST_PAGES = 2**31 // PAGE_ROWS - 1  # Rows are addressed by int32.
 _GROWTH = 1.25
 _COPY_ROWS = 1 << 16
 
@@ -22,7 +24,6 @@ class Table:
         with tf.device("CPU"):  # Unlike tf.zeros, this commits memory only as it is written.
             memory = tf.raw_ops.Empty(shape=[rows, width], dtype=dtype, init=False)
         self.rows = rows
-        self.row_bytes = width * dtype.size
         self.variable = variable = tf.Variable(memory, trainable=False)
 
         def write(indices: tf.Tensor, values: tf.Tensor) -> None:
@@ -45,11 +46,13 @@ class Pool:
     Row 0 is all zeros: the blank tile, or the strip made of blank tiles.
     """
 
-    def __init__(self, rows: int, width: int, dtype: tf.DType, xla: bool, free_bytes: Callable[[], float]):
+    def __init__(self, size: float, width: int, dtype: tf.DType, xla: bool, free_bytes: Callable[[], float]):
+        """`size` is in bytes."""
+        self._page_bytes = PAGE_ROWS * width * dtype.size
         self._new_table = lambda pages: Table(1 + pages * PAGE_ROWS, width, dtype, xla)
         self._xla = xla
         self._free_bytes = free_bytes
-        self._free_pages = list(range(rows // PAGE_ROWS + 2))  # A heap: reusing low pages commits least.
+        self._free_pages = list(range(int(size // self._page_bytes) + 2))  # A heap: reusing low pages commits least.
         self.table = self._new_table(len(self._free_pages))
         self.table.write(np.zeros(1), np.zeros((1, width), dtype.as_numpy_dtype))
         self._pages_by_segment: collections.deque[list[int]] = collections.deque()
@@ -57,7 +60,7 @@ class Pool:
 
     @property
     def bytes_in_use(self) -> int:
-        return sum(map(len, self._pages_by_segment)) * PAGE_ROWS * self.table.row_bytes
+        return sum(map(len, self._pages_by_segment)) * self._page_bytes
 
     def open_segment(self) -> None:
         self._pages_by_segment.append([])
@@ -83,20 +86,26 @@ class Pool:
         pages = np.array(self._pages_by_segment[-1], np.uint32)
         return (1 + pages[numbers // PAGE_ROWS] * PAGE_ROWS + numbers % PAGE_ROWS).astype(np.uint32)
 
-    def _grow(self) -> None:
+    def reserve(self, size: float) -> None:
+        """Moves to a table of at least `size` bytes, unless this one is that large."""
         old = self.table
-        old_pages = old.rows // PAGE_ROWS
-        pages = int(old_pages * _GROWTH) + 16
-        needed = pages * PAGE_ROWS * old.row_bytes
-        if needed > self._free_bytes() or pages * PAGE_ROWS >= 2**31:
-            raise RunError(
-                f"The frames have outgrown the replay's memory budget, and the {needed / 1e9:.2f} GB for a "
-                "larger store is not free. Run again with more memory and a higher "
-                "CovariateShiftAgent.replay_bytes_per_frame to continue from the last checkpoint."
-            )
+        old_pages, pages = old.rows // PAGE_ROWS, min(math.ceil(size / self._page_bytes), _MOST_PAGES)
+        if pages <= old_pages:
+            return
         self.table = self._new_table(pages)
         read = compiled(old.read, self._xla)
         for start in range(0, old.rows, _COPY_ROWS):
             indices = np.arange(start, min(start + _COPY_ROWS, old.rows))
             self.table.write(indices, read(indices).numpy())
-        self._free_pages = list(range(old_pages, pages))
+        self._free_pages += range(old_pages, pages)  # All above the others, so it is still a heap.
+
+    def _grow(self) -> None:
+        pages = self.table.rows // PAGE_ROWS
+        needed = (pages * _GROWTH + 16) * self._page_bytes
+        if needed > self._free_bytes() or pages == _MOST_PAGES:
+            raise RunError(
+                f"The frames have outgrown the replay's memory budget, and the {needed / 1e9:.2f} GB for a "
+                "larger store is not free. Run again with more memory and a higher "
+                "CovariateShiftAgent.replay_bytes_per_frame to continue from the last checkpoint."
+            )
+        self.reserve(needed)
