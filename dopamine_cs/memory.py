@@ -11,7 +11,7 @@ from dopamine_cs.errors import UserError
 from dopamine_cs.replay.layout import Layout
 
 # Libraries, networks, activations and the encoder's dictionaries: docs/performance.md has the measurement.
-WORKING_BYTES = 2_000_000_000
+WORKING_BYTES = 2_500_000_000
 
 
 def on_gpu() -> bool:

@@ -32,7 +32,7 @@ class Runner:
         self._threads = config.emulators.num_threads or devices.usable_cores()
         self.agent = CovariateShiftAgent(None, config.task.num_actions, seed=self._seed, task=config.task)
         self._trainer = self.agent.trainer
-        self.collector = Collector(Emulators(config.protocol, config.task.lanes, self._threads), self._seed)
+        self.collector = Collector(config.protocol, config.task.lanes, self._threads, self._seed)
         self.progress = Progress(config.runner)
         self._history: list[metrics.Iteration] = []
         self._train_seconds = 0.0  # Of this iteration, over all the processes that worked on it.
@@ -88,7 +88,7 @@ class Runner:
                 self._save_and_heed_stop()
 
         return evaluation.evaluate(
-            self._evaluation_emulators,
+            self.evaluation_emulators,
             self.agent.predictor.greedy_actions,
             self._config.agent.epsilon_eval,
             seeding.generator(self._seed, "evaluation", iteration),
@@ -97,7 +97,7 @@ class Runner:
         )
 
     @functools.cached_property
-    def _evaluation_emulators(self) -> Emulators:
+    def evaluation_emulators(self) -> Emulators:
         return Emulators(self._config.protocol, self._config.emulators.num_evaluation, self._threads, pausable=True)
 
     def _plays_randomly(self, step: int) -> bool:
@@ -111,9 +111,9 @@ class Runner:
 
         def behave() -> tuple[np.ndarray, np.ndarray]:
             epsilons = self.agent.behaviour_epsilons(next(tick_steps), np.arange(lanes))
-            return self.agent.behave(self.collector.emulators.states, epsilons, rng)
+            return self.agent.behave(self.collector.states, epsilons, rng)
 
-        return self.collector.collect(block_steps // lanes, behave)
+        return self.collector.collect(block_steps // lanes, behave, blind=self._plays_randomly(step + block_steps))
 
     def _record(self, iteration: int, eval_episodes: list[Episode], eval_seconds: float) -> None:
         trainer, settings = self._trainer, self._config.runner

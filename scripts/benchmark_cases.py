@@ -24,6 +24,7 @@ from dopamine_cs.assembly import build_trainer
 from dopamine_cs.compiling import compiled
 from dopamine_cs.dopamine_compat import rainbow_agent
 from dopamine_cs.environments import evaluation
+from dopamine_cs.environments.collector import RESEED_STEPS
 from dopamine_cs.environments.emulators import Emulators, create_vector_env
 from dopamine_cs.experiments import timing
 from dopamine_cs.experiments.timing import SHORT_WARM_UP, seconds
@@ -32,6 +33,7 @@ from dopamine_cs.trainer import Trainer
 
 Samples = dict[str, list[float]]
 LENGTH = 20 if DEVICE.is_gpu else 1  # A GPU needs more work for a steady time.
+EVALUATION_STEPS = 125_000 if DEVICE.is_gpu else 15_000
 METHODS = ("uncorrected", "prioritized", "auxiliary", "log_dcop", "linear_bins", "exponential_bins", "dcop", "cop_td",
            "quantile", "tempered")  # fmt: skip
 
@@ -77,12 +79,13 @@ def under_dopamine(method: str) -> Samples:
 
 
 def iteration(method: str, trained_run: str) -> Samples:
-    settings = timing.load([method], [SHORT_WARM_UP, f"Runner.evaluation_steps = {6000 * LENGTH}"], GAME)
+    settings = timing.load([method], [SHORT_WARM_UP, f"Runner.evaluation_steps = {EVALUATION_STEPS}"], GAME)
     with timing.started_runner(settings) as runner:
         timing.compile_training(runner)
         samples = {"training": [timing.training_rate(runner, 3 * LENGTH)]}
         for size in (1, 2, 4, 8, 16):
             runner.agent.predictor.q_values(np.zeros((size, 84, 84, 4), np.uint8))
+        assert runner.evaluation_emulators  # They are made once in a run.
         samples["evaluation"] = [timing.evaluation_rate(runner, 0)]
     if trained_run:
         trained = dopamine_cs.load(trained_run)
@@ -93,7 +96,7 @@ def iteration(method: str, trained_run: str) -> Samples:
 
         emulators = Emulators(trained.config.protocol, 16, devices.usable_cores(), pausable=True)
         start = time.perf_counter()
-        episodes = evaluation.evaluate(emulators, greedy_actions, 0.1, np.random.default_rng(0), 6000 * LENGTH)
+        episodes = evaluation.evaluate(emulators, greedy_actions, 0.1, np.random.default_rng(0), EVALUATION_STEPS)
         samples["evaluation, trained policy"] = [sum(e.length for e in episodes) / (time.perf_counter() - start)]
     return samples
 
@@ -143,14 +146,15 @@ def filling() -> Samples:
         alone.reset()
         with timing.started_runner(settings) as runner:
             runner.train_until(2000)
-            for _ in range(3):
+            # As if the run were old, so that lanes fall due for reseeding at the steady rate.
+            runner.collector._actions = [[0] * (RESEED_STEPS * (lane + 1) // 16) for lane in range(16)]
+            for _ in range(5):
                 actions = rng.integers(settings.task.num_actions, size=(500, 16))
                 rate = actions.size / seconds(lambda: [alone.step(tick) for tick in actions])  # noqa: B023
                 samples.setdefault(f"the emulators alone on {len(cores)} cores, steps/s", []).append(rate)
                 rate = timing.training_rate(runner, 20)
                 samples.setdefault(f"filling the replay on {len(cores)} cores, steps/s", []).append(rate)
-            reseeds = [seconds(lambda: runner.collector.emulators.reseed({0: 1})) * 1e3 for _ in range(3)]
-    return samples | {"one reseed, which a lane needs once in 8,000 steps, ms": reseeds}
+    return samples
 
 
 def replay() -> Samples:

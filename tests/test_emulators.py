@@ -38,13 +38,13 @@ def test_frames_and_rewards_equal_those_of_dopamines_preprocessing(game, on_life
     assert terminals > 0
 
 
-def play(played, ticks, seed=0):
-    rng, emulators = np.random.default_rng(seed), played.emulators
-    return played.collect(ticks, lambda: (rng.integers(4, size=emulators.lanes), np.full(emulators.lanes, 0.25)))
+def play(played, ticks, seed=0, blind=True):
+    rng, lanes = np.random.default_rng(seed), len(played.snapshot()["actions"])
+    return played.collect(ticks, lambda: (rng.integers(4, size=lanes), np.full(lanes, 0.25)), blind)
 
 
 def started_collector(seed=0, lanes=3, threads=2, limit=27_000):
-    played = Collector(Emulators(Protocol("breakout", max_steps_per_episode=limit), lanes, threads), seed)
+    played = Collector(Protocol("breakout", max_steps_per_episode=limit), lanes, threads, seed)
     played.start()
     return played
 
@@ -54,8 +54,8 @@ def assert_same_steps(left, right):
         np.testing.assert_array_equal(mine, yours)
 
 
-def test_the_number_of_threads_changes_nothing():
-    assert_same_steps(play(started_collector(threads=1), 200), play(started_collector(threads=3), 200))
+def test_neither_threads_nor_running_ahead_changes_anything():
+    assert_same_steps(play(started_collector(threads=1), 200, blind=False), play(started_collector(threads=3), 200))
 
 
 def test_different_seeds_share_no_episode_even_under_the_same_actions():
@@ -82,7 +82,7 @@ def test_decoded_stacks_equal_the_emulators_across_resets_and_eviction():
     played, replay = started_collector(limit=50), ReplayBuffer(Layout(150, 3, 3, Tiling(84, 84), 4, 1, 300))
     stacks = []
     for tick in range(190):
-        stacks.extend(played.emulators.states(np.arange(3)))
+        stacks.extend(played.states(np.arange(3)))
         replay.add(replay.encoder.encode(play(played, 1, seed=tick)))
     numbers = np.arange(replay.added - 141, replay.added)
     np.testing.assert_array_equal(replay.states(replay.slots(numbers)), np.array(stacks)[numbers])
@@ -94,9 +94,9 @@ def test_restored_emulators_go_on_as_the_originals_after_reseeds(monkeypatch):
     play(original, 330)
     snapshot = original.snapshot()
     assert len({len(actions) for actions in snapshot["actions"]}) == 3
-    restored = Collector(Emulators(Protocol("breakout"), 3, 1), 0)
+    restored = Collector(Protocol("breakout"), 3, 1, 0)
     restored.restore(snapshot)
-    assert np.array_equal(restored.emulators.states(np.arange(3)), original.emulators.states(np.arange(3)))
+    assert np.array_equal(restored.states(np.arange(3)), original.states(np.arange(3)))
     assert_same_steps(play(restored, 250), play(original, 250))
     assert restored.episodes == original.episodes
 
@@ -151,4 +151,4 @@ def test_the_standard_set_has_57_playable_games():
 
 def test_an_action_out_of_range_raises_where_the_library_would_hang():
     with pytest.raises(ValueError, match="Actions must lie in"):
-        started_collector(lanes=1).emulators.step(np.array([4]))
+        Emulators(Protocol("breakout"), 1, 1).step(np.array([4]))

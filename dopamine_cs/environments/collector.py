@@ -1,33 +1,42 @@
 """Plays the training emulators, a block at a time, in a way that can be saved."""
 
+import concurrent.futures
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dopamine_cs import seeding
-from dopamine_cs.environments.emulators import Emulators, Episode
+from dopamine_cs.environments.emulators import Emulators, Episode, Protocol
 from dopamine_cs.steps import Steps, stack_ticks
 
 # An emulator's state cannot be read, so it is saved as its seed and the actions since. A reseed
 # costs as much as 250 steps; a longer interval makes resuming slower.
 RESEED_STEPS = 8_000
+# While one team is in Python or reseeding, the other keeps the cores busy.
+_TEAMS = 2
 
 
 class Collector:
-    def __init__(self, emulators: Emulators, seed: int):
-        self.emulators = emulators
+    def __init__(self, protocol: Protocol, lanes: int, threads: int, seed: int):
         self.episodes: list[Episode] = []  # Finished games, until the caller takes them.
+        self._reseeds = [0] * lanes
+        self._actions: list[list[int]] = [[] for _ in range(lanes)]
         self._seed = seed
-        self._reseeds = [0] * emulators.lanes
-        self._actions: list[list[int]] = [[] for _ in range(emulators.lanes)]
+        teams = np.array_split(np.arange(lanes), min(_TEAMS, lanes))
+        self._teams = [(team, Emulators(protocol, len(team), -(-threads // len(teams)))) for team in teams]
+        self._pool = concurrent.futures.ThreadPoolExecutor(min(_TEAMS, threads))
 
     def start(self) -> None:
-        self._seed_lanes(list(range(self.emulators.lanes)))
+        self._each_team(lambda team, emulators: self._seed_lanes(team, emulators, np.arange(len(team))))
 
-    def collect(self, ticks: int, behave: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Steps:
-        """`behave` gives each lane's action and its probability."""
-        return stack_ticks([self._tick(*behave()) for _ in range(ticks)])
+    def states(self, lanes: np.ndarray) -> np.ndarray:
+        return np.concatenate([emulators.states(np.arange(len(team))) for team, emulators in self._teams])[lanes]
+
+    def collect(self, ticks: int, behave: Callable[[], tuple[np.ndarray, np.ndarray]], blind: bool = False) -> Steps:
+        """`behave` gives each lane's action and its probability. If it is `blind` to states, teams need not wait."""
+        rounds = [self._play([behave() for _ in range(ticks if blind else 1)]) for _ in range(1 if blind else ticks)]
+        return rounds[0] if blind else Steps(*map(np.concatenate, zip(*rounds, strict=True)))
 
     def snapshot(self) -> dict[str, Any]:
         return {
@@ -37,30 +46,51 @@ class Collector:
         }
 
     def restore(self, snapshot: dict[str, Any], check_stop: Callable[[], None] = lambda: None) -> None:
-        """Plays each lane's actions again, timed so that all lanes arrive together."""
+        """Plays each lane's actions again, timed so that the lanes of a team arrive together."""
         self._reseeds = snapshot["reseeds"]
         self._actions = [actions.tolist() for actions in snapshot["actions"]]
         self.episodes = [Episode(*episode) for episode in snapshot["episodes"]]
-        lengths = np.array([len(actions) for actions in self._actions])
-        self.start()
-        for remaining in range(lengths.max(), 0, -1):
-            check_stop()
-            self.emulators.step(np.array([past[-remaining] if len(past) >= remaining else 0 for past in self._actions]))
-            if remaining - 1 in lengths:
-                self._seed_lanes(np.flatnonzero(lengths == remaining - 1).tolist())
 
-    def _tick(self, actions: np.ndarray, probabilities: np.ndarray) -> Steps:
-        frame, first = self.emulators.frame, self.emulators.first
-        outcome = self.emulators.step(actions)
-        for past, action in zip(self._actions, actions.tolist(), strict=True):
-            past.append(action)
-        self.episodes += outcome.finished.values()
-        if due := [lane for lane in outcome.finished if len(self._actions[lane]) >= RESEED_STEPS]:
-            for lane in due:
+        def play_again(team: np.ndarray, emulators: Emulators) -> None:
+            pasts = [self._actions[lane] for lane in team]
+            lengths = np.array([len(past) for past in pasts])
+            for remaining in range(lengths.max(), 0, -1):
+                check_stop()
+                emulators.step(np.array([past[-remaining] if len(past) >= remaining else 0 for past in pasts]))
+                if remaining - 1 in lengths:
+                    self._seed_lanes(team, emulators, np.flatnonzero(lengths == remaining - 1))
+
+        self.start()
+        self._each_team(play_again)
+
+    def _play(self, plan: list[tuple[np.ndarray, np.ndarray]]) -> Steps:
+        def play(team: np.ndarray, emulators: Emulators) -> tuple[Steps, list[Episode]]:
+            episodes: list[Episode] = []
+            ticks = [self._tick(team, emulators, actions[team], mu[team], episodes) for actions, mu in plan]
+            return stack_ticks(ticks), episodes
+
+        blocks, episodes = zip(*self._each_team(play), strict=True)
+        self.episodes += [episode for of_team in episodes for episode in of_team]
+        return Steps(*(np.concatenate(parts, axis=1) for parts in zip(*blocks, strict=True)))
+
+    def _tick(
+        self, team: np.ndarray, emulators: Emulators, actions: np.ndarray, mu: np.ndarray, episodes: list[Episode]
+    ) -> Steps:
+        frame, first = emulators.frame, emulators.first
+        outcome = emulators.step(actions)
+        for lane, action in zip(team.tolist(), actions.tolist(), strict=True):
+            self._actions[lane].append(action)
+        episodes += outcome.finished.values()
+        if due := [member for member in outcome.finished if len(self._actions[team[member]]) >= RESEED_STEPS]:
+            for lane in team[due]:
                 self._reseeds[lane] += 1
                 self._actions[lane] = []
-            self._seed_lanes(due)
-        return Steps(frame, first, actions, probabilities, outcome.reward.clip(-1, 1), outcome.terminal, outcome.cut)
+            self._seed_lanes(team, emulators, np.array(due))
+        return Steps(frame, first, actions, mu, outcome.reward.clip(-1, 1), outcome.terminal, outcome.cut)
 
-    def _seed_lanes(self, lanes: list[int]) -> None:
-        self.emulators.reseed({i: seeding.integer(self._seed, "emulator", i, self._reseeds[i]) for i in lanes})
+    def _seed_lanes(self, team: np.ndarray, emulators: Emulators, members: np.ndarray) -> None:
+        lanes = dict(zip(members.tolist(), team[members].tolist(), strict=True))
+        emulators.reseed({m: seeding.integer(self._seed, "emulator", i, self._reseeds[i]) for m, i in lanes.items()})
+
+    def _each_team(self, work: Callable[[np.ndarray, Emulators], Any]) -> list[Any]:
+        return list(self._pool.map(work, *zip(*self._teams, strict=True)))

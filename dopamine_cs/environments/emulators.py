@@ -1,5 +1,6 @@
 """Atari emulators that step together in threads, under Dopamine's protocol."""
 
+import concurrent.futures
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -68,7 +69,7 @@ class Emulators:
 
     def __init__(self, protocol: Protocol, lanes: int, threads: int, pausable: bool = False):
         self.lanes = lanes
-        self._protocol = protocol
+        self._protocol, self._threads = protocol, threads
         size = 1 if pausable else lanes
         self._groups = [
             (slice(start, start + size), create_vector_env(protocol, size, threads)) for start in range(0, lanes, size)
@@ -94,13 +95,17 @@ class Emulators:
         """Puts each given lane into the state of a fresh emulator with its seed."""
         chosen = np.zeros(self.lanes, bool)
         chosen[list(seeds)] = True
-        for group, env in self._groups:
-            if chosen[group].any():
-                lanes = group.start + np.flatnonzero(chosen[group])
-                seed = np.array([seeds[lane] for lane in lanes.tolist()])
-                frames, info = env.reset(seed=seed, options={"reset_mask": chosen[group]})
-                self._recent_frames[-1][lanes] = frames[chosen[group], 0]
-                self._lives[lanes] = info["lives"][chosen[group]]
+
+        def reseed_group(group: slice, env: AtariVectorEnv) -> None:
+            lanes = group.start + np.flatnonzero(chosen[group])
+            seed = np.array([seeds[lane] for lane in lanes.tolist()])
+            frames, info = env.reset(seed=seed, options={"reset_mask": chosen[group]})
+            self._recent_frames[-1][lanes] = frames[chosen[group], 0]
+            self._lives[lanes] = info["lives"][chosen[group]]
+
+        with concurrent.futures.ThreadPoolExecutor(self._threads) as pool:  # Each loads the ROM again.
+            for job in [pool.submit(reseed_group, group, env) for group, env in self._groups if chosen[group].any()]:
+                job.result()
         self._score[chosen] = self._length[chosen] = 0
         self.first = self.first | chosen
         self._forget_history(chosen)

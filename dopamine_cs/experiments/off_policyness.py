@@ -14,7 +14,6 @@ from dopamine_cs import devices, memory, policies, seeding
 from dopamine_cs.assembly import build_trainer
 from dopamine_cs.checks import Count, Range, require
 from dopamine_cs.environments.collector import Collector
-from dopamine_cs.environments.emulators import Emulators
 from dopamine_cs.experiments.outputs import Outputs
 from dopamine_cs.learning.model import Model
 from dopamine_cs.runs.checkpoints import Checkpoints
@@ -47,21 +46,21 @@ class HeadTraining:
         with config.applied():
             memory.require_fit_here(settings.plan(config.task)[1])
             self.trainer = build_trainer(settings, config.task, seed, memory.on_gpu(), prepare=self._take_weights)
-        self.collector = Collector(Emulators(config.protocol, config.task.lanes, devices.usable_cores()), seed)
+        self.collector = Collector(config.protocol, config.task.lanes, devices.usable_cores(), seed)
 
     def train(self, steps: int, epsilon: float) -> list[dict[str, Any]]:
         """Returns the points of a curve."""
-        trainer, emulators = self.trainer, self.collector.emulators
-        block, epsilons, points = trainer.schedule.block_steps, np.full(emulators.lanes, epsilon), []
+        trainer, task = self.trainer, self._agent.config.task
+        block, epsilons, points = trainer.schedule.block_steps, np.full(task.lanes, epsilon), []
 
         def greedy(lanes: np.ndarray) -> np.ndarray:
-            return self._agent.greedy_actions(emulators.states(lanes))
+            return self._agent.greedy_actions(self.collector.states(lanes))
 
         blocks = round_up(steps, block) // block
         for remaining in reversed(range(blocks)):
             rng = seeding.generator(self._seed, "behaviour", trainer.steps)
-            behave = functools.partial(policies.behave, greedy, epsilons, emulators.num_actions, rng)
-            trainer.add(trainer.replay.encoder.encode(self.collector.collect(block // emulators.lanes, behave)))
+            behave = functools.partial(policies.behave, greedy, epsilons, task.num_actions, rng)
+            trainer.add(trainer.replay.encoder.encode(self.collector.collect(block // task.lanes, behave)))
             trainer.learn()
             if remaining % max(1, blocks // _POINTS) == 0 and trainer.updates:
                 metrics, frames = trainer.take_metrics(), trainer.steps * self._agent.config.protocol.frame_skip
