@@ -123,7 +123,9 @@ class CovariateShiftAgent(rainbow_agent.RainbowAgent):
     def _select_action(self) -> int:
         if self.eval_mode:
             explore = self._rng.random() < self.settings.epsilon_eval
-            return int(self._rng.integers(self.num_actions) if explore else self.predictor.greedy_actions(self.state)[0])
+            return int(
+                self._rng.integers(self.num_actions) if explore else self.predictor.greedy_actions(self.state)[0]
+            )
         epsilons = self.behaviour_epsilons(self.training_steps, np.array([self._episodes]))
         actions, self._action_probability = self.behave(self.state.__getitem__, epsilons, self._rng)
         return int(actions[0])

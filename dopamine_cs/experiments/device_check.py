@@ -46,9 +46,7 @@ def check(files: Sequence[str], bindings: Sequence[str], game: str | None, devic
         _save_and_resume(settings, runner.agent.trainer, device)
 
     iteration = full.runner.training_steps / training_rate + full.runner.evaluation_steps / (evaluation_rate or 1)
-    say(
-        f"Speed on {devices.usable_cores()} cores: {training_rate:,.0f} training and {evaluation_rate:,.0f} evaluation steps/s."
-    )
+    say(f"Steps a second: {training_rate:,.0f} in training, {evaluation_rate:,.0f} in evaluation.")
     say(
         f"A full run of {full.game} will take about {iteration * full.runner.num_iterations / 3600:,.1f} hours, "
         f"and {memory.needed_bytes(full.layout) / 1e9:.1f} GB of the device's memory."

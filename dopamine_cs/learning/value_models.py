@@ -39,7 +39,9 @@ class C51(ValueModel):
 
     def loss(self, outputs: tf.Tensor, bootstrap: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor) -> tf.Tensor:
         returns = reward[:, None] + discount[:, None] * self.atoms
-        return distributions.cross_entropy(distributions.project(returns, tf.nn.softmax(bootstrap), self.atoms), outputs)
+        return distributions.cross_entropy(
+            distributions.project(returns, tf.nn.softmax(bootstrap), self.atoms), outputs
+        )
 
 
 @gin.configurable

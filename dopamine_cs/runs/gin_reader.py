@@ -18,6 +18,7 @@ from dopamine_cs.errors import UserError, did_you_mean
 
 SHIPPED_CONFIGS = (pathlib.Path(__file__).parents[1] / "configs").resolve()
 MAX_CHARACTERS = 1_000_000  # Of all files together, counting a file each time that it is included.
+_LEAST_COST_OF_A_FILE = 1000
 MAX_INCLUDE_DEPTH = 32
 COMMAND_LINE = "--gin_bindings"
 
@@ -125,7 +126,7 @@ class _Reader:
         self.read_text(text, str(path), (*including, path))
 
     def read_text(self, text: str, source: str, including: tuple[pathlib.Path, ...]) -> None:
-        self._spend(len(text), source)
+        self._spend(max(len(text), _LEAST_COST_OF_A_FILE) if including else len(text), source)
         for statement in _parse(text, source):
             place = Place(source, statement.location.line_num if including else 0)
             if isinstance(statement, config_parser.ImportStatement):
