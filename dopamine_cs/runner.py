@@ -33,7 +33,7 @@ class Runner:
         self.agent = CovariateShiftAgent(None, config.task.num_actions, seed=self._seed, task=config.task)
         self._trainer = self.agent.trainer
         self.collector = Collector(config.protocol, config.task.lanes, self._threads, self._seed)
-        self.progress = Progress(config.runner)
+        self.progress = Progress(config.runner, config.schedule.warm_up)
         self._history: list[metrics.Iteration] = []
         self._train_seconds = 0.0  # Of this iteration, over all the processes that worked on it.
         self._saved_at = time.monotonic()

@@ -1,6 +1,7 @@
 """Shows how far a run is: a bar on a terminal, plain lines in a log file."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -23,12 +24,13 @@ def say(text: str) -> None:
 class Progress:
     """Counts training steps. The time left includes evaluation, since the speed is a long average."""
 
-    def __init__(self, settings: RunnerSettings):
+    def __init__(self, settings: RunnerSettings, warm_up: int):
+        self._warm_up = warm_up
         self._total = settings.num_iterations * settings.training_steps
         self._bar: tqdm | None = None
         self._steps = self._first_step = self._evaluation_steps = 0
         self._score = ""
-        self._started = self._last_line = time.monotonic()
+        self._started = self._last_line = math.inf  # Silent until it is shown.
 
     @contextlib.contextmanager
     def shown(self, history: Sequence[Iteration], steps: int) -> Iterator[None]:
@@ -48,6 +50,11 @@ class Progress:
         self._steps += steps
         self._evaluation_steps = 0
         self._show(steps, self._score)
+        if self._steps == self._warm_up:  # Filling the replay is far faster than what follows.
+            self._first_step, self._started = self._steps, time.monotonic()
+            if self._bar is not None:
+                self._bar.reset()
+                self._bar.n = self._bar.initial = self._bar.last_print_n = self._steps
 
     def evaluated(self, steps: int) -> None:
         self._evaluation_steps += steps
