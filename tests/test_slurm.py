@@ -5,6 +5,7 @@ TIME_LIMIT_TESTS=1 in the environment adds those that wait for Slurm's shortest 
 
 import os
 import subprocess
+import time
 
 import pytest
 from support import results
@@ -113,6 +114,7 @@ def test_a_job_saves_and_comes_back_however_often_it_is_warned_or_preempted(swee
         slurm(*disturbance)
         wait_until(lambda: slurm("squeue", "--noheader", "--format=%T", f"--job={job}") == "PENDING", pause=0.3)
         assert (folder(sweeper).path / "saves").read_text() == "saved\n" * count
+        time.sleep(2)  # Without a pause after the requeue, Slurm may never start the job again.
         slurm("scontrol", "update", f"job={job}", "StartTime=now")
     sweeper.release()
     wait_for_the_queue()
