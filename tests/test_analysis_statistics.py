@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from test_analysis_folders import AGENT, write_run
+from test_analysis_folders import AGENT, write_dopamine_run, write_run
 
 from dopamine_cs.analysis import curves, estimates, figures, references
 from dopamine_cs.analysis.comparison import Comparison, Options
@@ -163,3 +163,33 @@ def test_each_run_weighs_the_same_in_a_groups_histogram(tmp_path):
     write_run(tmp_path / "b", [1], seed=1, metrics={"ratio_histogram": [0] * 32 + [990] + [0] * 31})
     filled = curves.last_histograms(load_runs(tmp_path)).query("share > 0")
     assert filled[["log2_ratio_from", "share"]].to_numpy().tolist() == [[-8, 0.5], [0, 0.5]]
+
+
+def test_paired_differences_match_scipys_paired_t_test_and_skip_a_seed_with_no_partner(tmp_path):
+    scores = np.random.default_rng(0).normal(10, 3, (2, 2, 7))  # Method, game, seed.
+    names = ["Breakout", "Pong"]
+    for (method, game, seed), score in np.ndenumerate(scores):
+        if (method, game, seed) != (1, 1, 0):
+            kind = ["log_dcop", "uncorrected"][method]
+            write_run(tmp_path / f"{method}{game}{6 - seed}", [score], kind, names[game], seed)
+    normalized = (scores[:, :, 1:] / np.array([[30.5 - 1.7], [14.6 + 20.7]])).mean(axis=1)
+    table = compare(tmp_path).paired_differences
+    assert list(table["games"]) == [("Breakout",), ("Pong",), ("Breakout", "Pong")]
+    for row, (ours, theirs) in zip(table.itertuples(), [scores[:, 0], scores[:, 1, 1:], normalized], strict=True):
+        expected = (len(ours), np.mean(ours - theirs), *stats.ttest_rel(ours, theirs).confidence_interval())
+        assert (row.seeds, row.difference, row.low, row.high) == pytest.approx(expected)
+
+
+def test_runs_are_not_paired_with_other_seeds_or_with_dopamines_folder_numbers(tmp_path):
+    write_run(tmp_path / "baseline", [1], "uncorrected", seed=1)
+    write_run(tmp_path / "other_seed", [2], seed=2)
+    write_dopamine_run(tmp_path / "c51" / "Breakout" / "1", [[3.0]])
+    comparison = compare(tmp_path)
+    assert len(comparison.improvement) == 2 and comparison.paired_differences.empty
+
+
+def test_a_game_with_no_reference_scores_is_paired_on_its_own_scale_alone(tmp_path):
+    write_run(tmp_path / "baseline", [1], "uncorrected", "Tetris")
+    write_run(tmp_path / "ours", [4], game="Tetris")
+    (row,) = compare(tmp_path).paired_differences.itertuples()
+    assert (row.games, row.difference) == (("Tetris",), 3) and math.isnan(row.low)

@@ -72,6 +72,8 @@ def test_the_tables_hold_numbers_that_can_be_worked_out_by_hand(page):
     assert iqm["log_dcop, note=a"]["low"] and not iqm[f"log_dcop, note={MARKUP}"]["low"]
     improvement = {row["group"]: row for row in read_csv(page, "probability_of_improvement")}
     assert float(improvement["log_dcop, note=a"]["probability_of_improvement"]) == pytest.approx((19 + 3 / 2) / 25)
+    (gap,) = [row for row in read_csv(page, "paired_differences") if row["group"] == "log_dcop, note=a"]
+    assert [gap[name] for name in ("games", "seeds", "difference", "low")] == ["Breakout", "5", "2.0", "2.0"]
     baseline_curve = [float(row["mean"]) for row in read_csv(page, "learning_curves") if row["group"] == "uncorrected"]
     assert baseline_curve == pytest.approx([0, 10 / 1.5])
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from dopamine_cs.analysis import estimates, references, scores
+from dopamine_cs.analysis import estimates, paired, references, scores
 from dopamine_cs.analysis.discovery import Run
 from dopamine_cs.analysis.groups import baseline_of, differences, group_runs, repeats
 from dopamine_cs.analysis.runs import describe, metrics_of
@@ -58,6 +58,7 @@ class Comparison:
         self.game_scores = self._game_scores()
         self.iqm = self._iqm()
         self.improvement = self._improvement()
+        self.paired_differences = self._paired_differences()
 
     def group_table(self) -> pd.DataFrame:
         return pd.DataFrame(
@@ -130,6 +131,16 @@ class Comparison:
         )
         self._note("Compared with a baseline that differs in settings as well as in method", confounded)
         return pd.DataFrame(rows, columns=["games", "group", "baseline", *_ESTIMATE_COLUMNS])
+
+    def _paired_differences(self) -> pd.DataFrame:
+        seeded = {g.label: self._scored[self._scored["group"] == g.label] for g in self.groups if g.is_seeded}
+        rows = [
+            (group, baseline, *row)
+            for group, baseline in zip(self.improvement["group"], self.improvement["baseline"], strict=True)
+            if group in seeded and baseline in seeded
+            for row in paired.differences(seeded[group], seeded[baseline])
+        ]
+        return pd.DataFrame(rows, columns=["group", "baseline", *paired.Difference._fields])
 
     def _note_exceptions(self, counted: Sequence[Run]) -> None:
         def with_status(status: str) -> list[str]:

@@ -19,6 +19,11 @@ class Group:
     runs: list[Run]
     label: str = ""
 
+    @property
+    def is_seeded(self) -> bool:
+        """Stock Dopamine takes no seed: the number only names a folder."""
+        return bool(self.runs[0].settings)
+
 
 def varied_settings(runs: Sequence[Run]) -> list[str]:
     """Those with several values among the runs that have them. So a model's own do not vary with the method."""
@@ -46,7 +51,7 @@ def repeats(groups: Sequence[Group]) -> set[Run]:
     for group in groups:
         for run in sorted(group.runs, key=lambda run: -run.frames):
             key = (group, run.game, run.seed)
-            if key in seen and run.settings:  # Stock Dopamine takes no seed: the number only names a folder.
+            if key in seen and group.is_seeded:
                 found.add(run)
             seen.add(key)
     return found

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dopamine_cs.analysis import curves, figures
+from dopamine_cs.analysis import curves, figures, paired
 from dopamine_cs.analysis.comparison import DEFAULT_BASELINE, Comparison, Options, name_games
 from dopamine_cs.analysis.discovery import HISTOGRAM, find_runs
 from dopamine_cs.analysis.estimates import CONFIDENCE, MIN_SEEDS, RESAMPLES
@@ -23,7 +23,7 @@ _DIAGNOSTICS = {
 }
 _MAX_DIAGNOSED_GAMES = 6
 _CURVES, _IQM, _IMPROVEMENT = "learning_curves", "interquartile_mean", "probability_of_improvement"
-_RATIOS, _HISTOGRAMS = "ratio_diagnostics", "ratio_histograms"
+_RATIOS, _HISTOGRAMS, _PAIRED = "ratio_diagnostics", "ratio_histograms", "paired_differences"
 _INTERVAL = f"{CONFIDENCE:.0%} interval"
 
 
@@ -40,8 +40,9 @@ def write_report(folders: Sequence[str], out: pathlib.Path, options: Options) ->
         for section in (_interquartile_mean, _improvement, _learning_curves, _ratio_diagnostics):
             section(page, comparison, styles)
     _game_scores(page, comparison)
+    _paired_differences(page, comparison)
     _runs(page, comparison)
-    page.write(optional_names=(_CURVES, _IQM, _IMPROVEMENT, _RATIOS, _HISTOGRAMS))
+    page.write(optional_names=(_CURVES, _IQM, _IMPROVEMENT, _RATIOS, _HISTOGRAMS, _PAIRED))
     return page.folder, notes
 
 
@@ -157,6 +158,28 @@ def _game_scores(page: Page, comparison: Comparison) -> None:
     }
     page.table(pd.DataFrame(shown))
     page.csv("scores", table)
+
+
+def _paired_differences(page: Page, comparison: Comparison) -> None:
+    table = comparison.paired_differences
+    if table.empty:
+        return
+    page.heading("Differences from the baseline, paired by seed")
+    page.paragraph(
+        "A run's score minus that of the baseline's run with the same game and seed, averaged over the seeds. For "
+        "several games, each seed first averages its human-normalised differences."
+    )
+    shown = {
+        "Group": table["group"],
+        "Baseline": table["baseline"],
+        "Games": table["games"].map(name_games),
+        "Scale": table["scale"].map({paired.RAW: "Score", paired.NORMALIZED: "Human-normalised"}),
+        "Seeds": table["seeds"],
+        "Difference": table["difference"].map(_number),
+        f"{_INTERVAL} (t)": _intervals(table),
+    }
+    page.table(pd.DataFrame(shown))
+    page.csv(_PAIRED, table.assign(games=table["games"].map(" ".join)))
 
 
 def _runs(page: Page, comparison: Comparison) -> None:
