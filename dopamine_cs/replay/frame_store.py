@@ -55,11 +55,14 @@ class FrameStore:
     def decode(self, slots: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
         """Stacks [batch, height, width, stack] from slots [batch, stack]; zeros where not `visible`."""
         strips = tf.where(visible[..., None], tf.cast(self._frames.read(slots), tf.int32), 0)
-        return _assemble(self._tiles.table.read(self._strips.table.read(strips)), self._layout.tiling)
+        stacks = _assemble(self._tiles.table.read(self._strips.table.read(strips)), self._layout.tiling)
+        return tf.bitcast(tf.squeeze(stacks, -1), tf.uint8) if stacks.dtype == tf.uint32 else stacks
 
 
 @fused
 def _assemble(tiles: tf.Tensor, tiling: Tiling) -> tf.Tensor:
-    """[batch, stack, strips, tiles, bytes] -> [batch, height, width, stack]."""
+    """[batch, stack, strips, tiles, bytes] -> [batch, height, width, stack]. A stack of four becomes one uint32."""
+    if tiles.shape[1] == 4:  # A CPU moves words over twice as fast as their bytes.
+        tiles = sum(tf.cast(tiles[:, frame, None], tf.uint32) * 256**frame for frame in range(4))
     tiles = tf.reshape(tiles, [*tiles.shape[:-1], tiling.tile_height, tiling.tile_width])
     return tf.reshape(tf.transpose(tiles, [0, 2, 4, 3, 5, 1]), [-1, tiling.height, tiling.width, tiles.shape[1]])
