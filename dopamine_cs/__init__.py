@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
     from dopamine_cs.saved_agent import SavedAgent
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # TensorFlow reads these once, when it is imported. It leaves oneDNN off on some processors,
 # where an update then takes twice as long.

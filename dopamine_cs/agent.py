@@ -47,7 +47,7 @@ class CovariateShiftAgent(rainbow_agent.RainbowAgent):
         task = task or _task_under_dopamine(int(num_actions))
         memory.require_fit_here(self.settings.plan(task)[1])
         self.trainer = build_trainer(self.settings, task, seed, xla=memory.on_gpu())
-        self.predictor = Predictor(self.trainer.learner.online, xla=memory.on_gpu())
+        self.predictor = Predictor(self.trainer.learner.online, self.trainer.learner.acting, xla=memory.on_gpu())
 
         self.num_actions = task.num_actions
         self.observation_shape = task.frame_shape

@@ -58,6 +58,8 @@ class Programs:
         value_slots = self._scheme.draw(random_numbers)
         inputs = (value_slots, ratio_slots, self._scheme.loss_weights(value_slots, batch_size))
         result = in_sequence(learn_from_one_pass, split_rows(inputs, updates // updates_per_pass))
+        if learner.average:
+            learner.average.follow(updates, learner.optimizer.count)
         per_sample = {name: tf.reshape(values, [-1]) for name, values in result.per_sample.items()}
         self._scheme.write_back(value_slots, ratio_slots, per_sample)
         return {name: tf.reduce_mean(values) for name, values in result.metrics.items()}

@@ -19,6 +19,7 @@ from dopamine_cs.runs.checkpoints import Manifest
 from dopamine_cs.runs.config import Config
 from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.runs.progress import Progress, say
+from dopamine_cs.runs.weights import Weights
 from dopamine_cs.steps import Steps
 from dopamine_cs.stopping import StopRequest
 
@@ -141,7 +142,9 @@ class Runner:
             )
         )
         trainer.require_finite_weights()
-        self._save([self._folder.weights.save(iteration, read_variables(trainer.learner.online.variables))])
+        learner = trainer.learner
+        average = read_variables(learner.average.model.variables) if learner.average else None
+        self._save([self._folder.weights.save(Weights(iteration, read_variables(learner.online.variables), average))])
         metrics.publish(self._folder, self._history, already_published=iteration)
         self._folder.weights.prune(iteration, settings.keep_weights_every)
         self.progress.finished_iteration(row)

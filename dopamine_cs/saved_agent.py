@@ -13,7 +13,7 @@ from dopamine_cs.checks import Count, Fraction, require
 from dopamine_cs.environments import evaluation
 from dopamine_cs.environments.emulators import Emulators, Episode
 from dopamine_cs.errors import UserError
-from dopamine_cs.learning.model import write_variables
+from dopamine_cs.learning.model import Model, write_variables
 from dopamine_cs.learning.predictor import Predictor
 from dopamine_cs.runs import config
 from dopamine_cs.runs.folder import RunFolder
@@ -32,11 +32,16 @@ class SavedAgent(Predictor):
             raise UserError(f"{folder.path} is not a run's folder: it has no config.gin that dopamine_cs wrote.")
         # Code that came with someone else's run is not imported from there.
         self.config = config.load([folder.config_file], import_beside_files=False)
-        self.iteration, weights = folder.weights.load(iteration)
+        self.iteration, online, average = folder.weights.load(iteration)
+        self.model = self._model_with(online)
+        self.acting_model = self._model_with(average) if average else self.model
+        super().__init__(self.model, self.acting_model, xla=memory.on_gpu())
+
+    def _model_with(self, weights: Mapping[str, np.ndarray]) -> Model:
         with self.config.applied():
-            self.model = self.config.agent.create_model(self.config.task, seed=0)
-        write_variables(self.model.variables, weights)
-        super().__init__(self.model, xla=memory.on_gpu())
+            model = self.config.agent.create_model(self.config.task, seed=0)
+        write_variables(model.variables, weights)
+        return model
 
     def epsilon(self, policy: Policy) -> float:
         """A policy is named, or given as the epsilon of an epsilon-greedy one."""

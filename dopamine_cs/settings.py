@@ -65,6 +65,7 @@ class AgentSettings(CheckedFields):
     min_replay_history: CountOrZero = 100_000
     update_period: Annotated[int, Range(1, 1000)] = 4
     target_update_period: Count = 8_000
+    weight_averaging_period: CountOrZero = 0
 
     epsilon_train: Fraction | tuple[Fraction, ...] = 1.0
     epsilon_decay_period: CountOrZero = 0

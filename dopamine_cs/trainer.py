@@ -50,7 +50,7 @@ class Trainer:
         self.programs.admit(*self.admit_arguments())
         if self.steps == max(self.schedule.warm_up, self.schedule.block_steps):
             self.learner.online.adapt(lambda: self._sample(self.programs.states))
-            self.learner.sync_target()
+            self.learner.sync_all()
 
     def learn(self) -> None:
         """Makes the updates that the newest block has made due, if they are not yet made."""
@@ -122,7 +122,7 @@ class Trainer:
             "online": learner.online.variables,
             "target": learner.target.variables,
             "optimizer": learner.optimizer.variables,
-        }
+        } | ({"average": learner.average.model.variables} if learner.average else {})
 
     def _compile(self) -> None:
         self.programs = Programs(self.scheme, self.learner, self._batching, self._xla)

@@ -87,7 +87,8 @@ def run_command(name, *flags, **options):
 def results(folder):
     """All that must not depend on interruptions: the metrics, times aside, and the bytes of the weights."""
     rows = [{name: value for name, value in row.items() if "per_second" not in name} for row in folder.rows()]
-    return rows, [array.tobytes() for array in folder.weights.load(None)[1].values()]
+    weights = folder.weights.load(None)
+    return rows, [array.tobytes() for network in (weights.online, weights.average or {}) for array in network.values()]
 
 
 def contents(path):

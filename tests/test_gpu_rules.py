@@ -13,8 +13,9 @@ from dopamine_cs.learning.networks import NatureNetwork
 from dopamine_cs.learning.value_models import QRDQN
 from dopamine_cs.replay.tables import Table
 
+SETTINGS = {"replay_capacity": 32 * 1001, "learning_rate": 0.001, "weight_averaging_period": 64}
 VARIANTS = [
-    {"network": NatureNetwork},
+    {"network": NatureNetwork, "weight_averaging_period": 64},
     {"ratio_model": categorical_ratios.TemperedRatio, "value_model": QRDQN, "double_q": True},
     {"ratio_model": regression_ratios.COPRatio, "optimizer": optimizers.RMSProp, "replay_scheme": "prioritized"},
     {"ratio_model": regression_ratios.QuantileLogRatio, "update_horizon": 3, "replay_scheme": "uniform"},
@@ -23,11 +24,11 @@ VARIANTS = [
 
 @pytest.fixture(scope="module")
 def trainer():
-    return filled_trainer(xla=True, replay_capacity=32 * 1001, learning_rate=0.001)
+    return filled_trainer(xla=True, **SETTINGS)
 
 
 def test_xla_and_the_plain_graph_learn_the_same(trainer):
-    plain = filled_trainer(replay_capacity=32 * 1001, learning_rate=0.001)
+    plain = filled_trainer(**SETTINGS)
     for each in trainer, plain:
         each.learn()
         add_block(each)

@@ -7,6 +7,9 @@ from support import ACTIONS, FRAME, add_block, filled_trainer
 
 from dopamine_cs.dopamine_compat import atari_lib
 from dopamine_cs.errors import RunError
+from dopamine_cs.learning.categorical_ratios import LogRatio
+from dopamine_cs.learning.networks import NatureNetwork, SmallNetwork
+from dopamine_cs.learning.regression_ratios import DCOPRatio
 from dopamine_cs.learning.value_models import QRDQN
 from dopamine_cs.schedule import Schedule
 from dopamine_cs.settings import AgentSettings, Task
@@ -16,6 +19,7 @@ def plain_update(trainer, value_slots, ratio_slots, weights, double_q):
     """One update, with a pass of a network for each thing that it needs. Returns each sample's value loss."""
     learner, replay = trainer.learner, trainer.replay
     online, target = learner.online, learner.target
+    policy = learner.average.model if learner.average else target
     value = replay.transitions(value_slots, replay.layout.horizon, 0.99)
     best = tf.argmax((online if double_q else target).q_values(value.next_state), axis=1)
     bootstrap = tf.gather(target.network.call(value.next_state)[0], best, batch_dims=1)
@@ -25,7 +29,7 @@ def plain_update(trainer, value_slots, ratio_slots, weights, double_q):
         loss = tf.reduce_mean(weights * value_loss)
         if online.ratio_model:
             ratio = replay.transitions(ratio_slots, 1, 0.99)
-            is_greedy = np.argmax(target.q_values(ratio.state), axis=1) == ratio.action.numpy()
+            is_greedy = np.argmax(policy.q_values(ratio.state), axis=1) == ratio.action.numpy()
             rho = (0.5 / ACTIONS + 0.5 * is_greedy) / ratio.behaviour_probability
             source = tf.nn.softmax(target.network.call(ratio.state)[1])
             wanted, _ = online.ratio_model.target(source, rho, ratio.first)
@@ -44,6 +48,7 @@ def assert_same_weights(left, right):
     "settings",
     [
         {},
+        {"weight_averaging_period": 64},
         {"double_q": True, "update_horizon": 3, "value_model": QRDQN},
         {"ratio_model": None, "replay_scheme": "uniform"},
     ],
@@ -51,6 +56,9 @@ def assert_same_weights(left, right):
 def test_a_block_of_updates_equals_single_ones_on_the_same_batches(settings):
     settings = settings | {"ratio_loss_weight": 0.3, "learning_rate": 0.001}
     block, singles = filled_trainer(**settings), filled_trainer(**settings)
+    if block.learner.average:  # So that its greedy actions are not the target network's.
+        for trainer in block, singles:
+            trainer.learner.average.model.network.dense2.bias.assign(np.arange(ACTIONS * 51) == 50)
     random_numbers, ratio_slots = singles.learn_arguments()
     value_slots = singles.scheme.draw(tf.constant(random_numbers))
     for batch in zip(tf.split(value_slots, 8), tf.split(ratio_slots, 8), strict=True):
@@ -123,6 +131,22 @@ def test_updates_and_target_syncs_follow_the_schedule():
     assert in_sync == [96, 192]
 
 
+def test_the_average_starts_as_the_adapted_network_and_follows_it_after_each_block():
+    trainer = filled_trainer(weight_averaging_period=80, ratio_model=None, replay_scheme="uniform")
+
+    def weights(model):
+        return np.concatenate([variable.numpy().ravel() for variable in model.variables])
+
+    expected = weights(trainer.learner.online)
+    np.testing.assert_array_equal(weights(trainer.learner.acting), expected)
+    for share in 1, 1, 8 / 12, 8 / 16, 8 / 20, 8 / 20:  # Blocks of 8 updates, and a period of 20.
+        trainer.learn()
+        expected += share * (weights(trainer.learner.online) - expected)
+        np.testing.assert_allclose(weights(trainer.learner.acting), expected, rtol=1e-5, atol=1e-6)
+        add_block(trainer)
+    assert np.abs(expected - weights(trainer.learner.online)).max() > 0.01
+
+
 def test_the_thesis_schedule_needs_no_rounding():
     assert Schedule.fit(16, 4, 100_000, 8_000, 250_000) == Schedule(400, 4, 100_000, 8_000, 250_000)
 
@@ -164,3 +188,13 @@ def test_the_value_head_computes_what_dopamines_network_does(shape):
         layer.bias.assign(np.random.default_rng(1).normal(size=layer.bias.shape) / 10)
         getattr(theirs, name).set_weights(layer.get_weights())
     np.testing.assert_allclose(model.q_values(states), theirs(states).q_values, atol=1e-5)
+
+
+@pytest.mark.parametrize("network", [NatureNetwork, SmallNetwork])
+def test_one_seed_starts_every_method_from_the_same_policy(network):
+    states = np.random.default_rng(0).integers(256, size=(3, *FRAME, 4), dtype=np.uint8)
+    methods = [
+        AgentSettings(network=network, ratio_model=m, replay_scheme="uniform") for m in (None, LogRatio, DCOPRatio)
+    ]
+    first, *others = (method.create_model(Task(ACTIONS, frame_shape=FRAME), 7).q_values(states) for method in methods)
+    np.testing.assert_array_equal(others, [first, first])

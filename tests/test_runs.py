@@ -87,6 +87,7 @@ def test_a_run_stopped_in_training_and_in_evaluation_ends_as_an_undisturbed_one(
 
 def test_a_longer_run_with_a_changing_behaviour_policy_equals_one_that_was_extended(tmp_path):
     settings = ["CovariateShiftAgent.epsilon_train = [0.5, 0.1]", "CovariateShiftAgent.epsilon_decay_period = 400"]
+    settings.append("CovariateShiftAgent.weight_averaging_period = 200")
     train(tmp_path / "extended", *settings, "Runner.num_iterations = 1")
     extended, whole = (train(tmp_path / name, *settings) for name in ("extended", "whole"))
     assert results(extended) == results(whole)

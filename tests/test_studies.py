@@ -14,11 +14,14 @@ from dopamine_cs import analyze, check_device, evaluate
 from dopamine_cs.analysis.discrimination import Discrimination, Sample
 from dopamine_cs.errors import UserError
 from dopamine_cs.experiments import extremes, off_policyness, validity, video
+from dopamine_cs.learning.model import write_variables
+from dopamine_cs.runs import files
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("run"), "Runner.num_iterations = 1", method="log_dcop.gin").path
+    settings = ["Runner.num_iterations = 1", "CovariateShiftAgent.weight_averaging_period = 200"]
+    return train(tmp_path_factory.mktemp("run"), *settings, method="log_dcop.gin").path
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +46,19 @@ def test_evaluate_scores_games_and_records_a_frame_per_step(call, run, tmp_path,
     assert cv2.VideoCapture(str(tmp_path / "a game.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 60
     with pytest.raises(UserError, match=r"must end in \.mp4"):
         call(evaluate, f"--base_dir={run}", "--video=game.txt")
+
+
+def test_a_saved_agent_acts_on_the_averaged_weights_and_takes_ratios_from_the_online_ones(agent, run):
+    state = files.read_tree(max((run / "checkpoints").glob("state_*.npz")))["trainer"]
+    states = agent.sample_states(8)
+    model = agent.config.agent.create_model
+    with agent.config.applied():
+        online, average = model(agent.config.task, 0), model(agent.config.task, 0)
+    write_variables(online.variables, state["online"])
+    write_variables(average.variables, state["average"])
+    assert np.abs(online.q_values(states) - average.q_values(states)).max() > 1e-4
+    np.testing.assert_allclose(agent.q_values(states), average.q_values(states), atol=1e-6)
+    np.testing.assert_allclose(agent.ratio(states), online.ratio(states), atol=1e-6)
 
 
 def test_the_colour_screen_shows_the_game_that_the_agent_plays(agent):

@@ -113,6 +113,7 @@ def _overrides(budget: CalibrationSettings, task: Task) -> dict[str, Any]:
         "min_replay_history": budget.target_syncs * block,
         "update_period": min(block // _FEWEST_UPDATES_PER_BLOCK, task.lanes),
         "target_update_period": block,
+        "weight_averaging_period": 0,
         "epsilon_decay_period": 0,
         "replay_capacity": 2 * budget.target_syncs * block,
         "replay_scheme": "uniform",
@@ -130,7 +131,7 @@ def _learn(
         return tf.gather(mdp.greedy_action.astype(np.int32), tabular.state_numbers(states))
 
     trainer = build_trainer(settings, task, seed, xla=True, greedy=greedy)  # XLA fuses the many tiny ops.
-    predictor = Predictor(trainer.learner.online, xla=False)
+    predictor = Predictor(trainer.learner.online, trainer.learner.acting, xla=False)
     walker = Walker(mdp, np.resize(settings.behaviour_epsilons, task.lanes), seeding.generator(seed, "walk"))
     all_states = frames(np.arange(mdp.num_states))[..., None]
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
+import tensorflow as tf
 from matplotlib.figure import Figure
 
 from dopamine_cs import devices, memory, policies, seeding
@@ -15,6 +16,7 @@ from dopamine_cs.assembly import build_trainer
 from dopamine_cs.checks import Count, Range, require
 from dopamine_cs.environments.collector import Collector
 from dopamine_cs.experiments.outputs import Outputs
+from dopamine_cs.learning.learner import highest_value
 from dopamine_cs.learning.model import Model
 from dopamine_cs.runs.checkpoints import Checkpoints
 from dopamine_cs.runs.progress import say
@@ -39,13 +41,14 @@ class HeadTraining:
             replay_scheme="uniform",
             entry_priority="ratio",
             update_horizon=1,
+            weight_averaging_period=0,
             min_replay_history=warm_up,
             replay_capacity=min(config.agent.replay_capacity, total_steps + 8 * warm_up),
         )
         self.starts_afresh = False
         with config.applied():
             memory.require_fit_here(settings.plan(config.task)[1])
-            self.trainer = build_trainer(settings, config.task, seed, memory.on_gpu(), prepare=self._take_weights)
+            self.trainer = build_trainer(settings, config.task, seed, memory.on_gpu(), self._greedy, self._take_weights)
         self.collector = Collector(config.protocol, config.task.lanes, devices.usable_cores(), seed)
 
     def train(self, steps: int, epsilon: float) -> list[dict[str, Any]]:
@@ -67,6 +70,11 @@ class HeadTraining:
                 points.append({"frames": frames} | {name: metrics[name] for name in ("ratio_mean", *_MEASURES)})
                 say(f"Epsilon {epsilon}, {frames:,} frames: off-policyness {metrics['off_policyness']:.3f}")
         return points
+
+    def _greedy(self, states: tf.Tensor, q_values: tf.Tensor) -> tf.Tensor:
+        """The policy that collects the data, which for averaged weights is not the frozen online network's."""
+        acting = self._agent.acting_model
+        return highest_value(states, q_values if acting is self._agent.model else acting.q_values(states))
 
     def _take_weights(self, model: Model) -> None:
         saved = self._agent.model

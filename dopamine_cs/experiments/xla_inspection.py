@@ -31,7 +31,7 @@ def programs(trainer: Trainer, lanes: int) -> dict[str, tuple[Any, tuple[np.ndar
     return {
         "learn": (compiled(learn, xla=True), trainer.learn_arguments()),
         "admit": (compiled(admit, xla=True), (slots, drawable)),
-        "act": (compiled(trainer.learner.online.q_values, xla=True), (states,)),
+        "act": (compiled(trainer.learner.acting.q_values, xla=True), (states,)),
     }
 
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from dopamine_cs.learning.averaging import WeightAverage
 from dopamine_cs.learning.model import Model
 from dopamine_cs.learning.optimizers import Optimizer
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch
 from dopamine_cs.steps import Transitions
 
-# The target policy's greedy actions [B], from states and the target network's Q-values at them.
+# The target policy's greedy actions [B], from states and the target or averaged network's Q-values at them.
 GreedyRule = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
@@ -38,16 +39,23 @@ class UpdateResult(NamedTuple):
 
 
 class Learner:
-    """`prepare` needs only the target network, so it can serve many updates in one large batch."""
+    """`prepare` does without the online network, so it can serve many updates in one large batch."""
 
-    def __init__(self, online: Model, target: Model, optimizer: Optimizer, rule: UpdateRule):
-        self.online, self.target, self.optimizer, self._rule = online, target, optimizer, rule
+    def __init__(
+        self, online: Model, target: Model, average: WeightAverage | None, optimizer: Optimizer, rule: UpdateRule
+    ):
+        self.online, self.target, self.average, self.optimizer, self._rule = online, target, average, optimizer, rule
+        self.acting = average.model if average else online
         optimizer.build(online.trainable_variables, rule.learning_rate)
-        self.sync_target()
+        self.sync_all()
 
     def sync_target(self) -> None:
-        for target, online in zip(self.target.variables, self.online.variables, strict=True):
-            target.assign(online)
+        self.target.copy_from(self.online)
+
+    def sync_all(self) -> None:
+        self.sync_target()
+        if self.average:
+            self.average.model.copy_from(self.online)
 
     def prepare(self, value: Transitions, ratio: Transitions | None) -> dict[str, tf.Tensor]:
         """Everything that `update` needs, as tensors whose first axis is the batch."""
@@ -63,7 +71,11 @@ class Learner:
         if ratio is None or model is None:
             return batch
         features = network.torso(ratio.state)
-        greedy = self._rule.greedy(ratio.state, value_model.q_values(network.value_head(features)))
+        if self.average:
+            q_values = self.average.model.q_values(ratio.state)
+        else:
+            q_values = value_model.q_values(network.value_head(features))
+        greedy = self._rule.greedy(ratio.state, q_values)
         problem = model.problem
         batch |= {
             "arrival_state": ratio.next_state,

@@ -50,6 +50,10 @@ class Model:
     def trainable_variables(self) -> list[tf.Variable]:
         return [v for v in (self.ratio_variables if self.only_ratio_learns else self.variables) if v.trainable]
 
+    def copy_from(self, other: "Model") -> None:
+        for mine, theirs in zip(self.variables, other.variables, strict=True):
+            mine.assign(theirs)
+
     def adapt(self, sample_states: Callable[[], tf.Tensor]) -> None:
         if not self.only_ratio_learns:
             self.network.adapt(sample_states)

@@ -19,22 +19,20 @@ def _rainbow_initializer() -> keras.initializers.Initializer:
     return keras.initializers.VarianceScaling(1 / math.sqrt(3), mode="fan_in", distribution="uniform")
 
 
-def _dense(units: int, activation: str | None = None) -> keras.layers.Dense:
-    return keras.layers.Dense(units, activation, kernel_initializer=_rainbow_initializer())
-
-
 class Network(atari_lib.RainbowNetwork):
     """Dopamine's Rainbow network with a second head. Subclasses replace layers or methods."""
 
     def __init__(self, num_actions: int, value_outputs: int, ratio_bias: np.ndarray | None, hidden_units: Width = 512):
         super().__init__(num_actions, value_outputs, support=None)
-        self.dense1 = _dense(hidden_units, "relu")
+        self.dense1 = keras.layers.Dense(hidden_units, "relu", kernel_initializer=_rainbow_initializer())
         self.has_ratio_head = ratio_bias is not None
+        # Each takes a seed even if unused, so that a subclass's layers start the same under every method.
+        hidden, output = _rainbow_initializer(), _rainbow_initializer()
         if ratio_bias is not None:
-            self.ratio_hidden = _dense(hidden_units, "relu")
+            self.ratio_hidden = keras.layers.Dense(hidden_units, "relu", kernel_initializer=hidden)
             self.ratio_output = keras.layers.Dense(
                 len(ratio_bias),
-                kernel_initializer=_rainbow_initializer(),
+                kernel_initializer=output,
                 bias_initializer=lambda shape, dtype: tf.constant(ratio_bias, dtype),
             )
 
@@ -82,12 +80,13 @@ class SmallNetwork(Network):
         ratio_bias: np.ndarray | None,
         hidden_units: Width = 128,
         contrast: Positive = 8.0,
+        filters: Width = 16,
     ):
         super().__init__(num_actions, value_outputs, ratio_bias, hidden_units)
         self._scale = contrast / 255
         self.conv1, self.conv2 = (
-            keras.layers.Conv2D(filters, 4, 2, "same", activation="relu", kernel_initializer=_rainbow_initializer())
-            for filters in (16, 32)
+            keras.layers.Conv2D(count, 4, 2, "same", activation="relu", kernel_initializer=_rainbow_initializer())
+            for count in (filters, 2 * filters)
         )
 
     def create_weights(self, state_shape: tuple[int, ...]) -> None:

@@ -18,7 +18,7 @@ class Optimizer(abc.ABC):
     def build(self, weights: Sequence[tf.Variable], learning_rate: float) -> None:
         self.weights = list(weights)
         self.learning_rate = tf.Variable(learning_rate, dtype=tf.float32, trainable=False)
-        self._count = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._slots = [
             [tf.Variable(tf.fill(weight.shape, start), trainable=False) for start in self.slot_starts]
             for weight in weights
@@ -26,10 +26,10 @@ class Optimizer(abc.ABC):
 
     @property
     def variables(self) -> list[tf.Variable]:
-        return [self._count, *tf.nest.flatten(self._slots)]
+        return [self.count, *tf.nest.flatten(self._slots)]
 
     def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
-        count = tf.cast(self._count.assign_add(1), tf.float32)
+        count = tf.cast(self.count.assign_add(1), tf.float32)
         rate = self.learning_rate.read_value()
         for weight, slots, gradient in zip(self.weights, self._slots, gradients, strict=True):
             if gradient is not None:

@@ -17,10 +17,11 @@ _LARGEST_XLA_BATCH_ON_A_CPU = 2
 
 
 class Predictor:
-    def __init__(self, model: Model, xla: bool):
+    def __init__(self, model: Model, acting: Model, xla: bool):
+        """The ratios are those of `model`, and the Q-values those of `acting`."""
         self._state_shape = model.state_shape
         self._q_values, self._ratio, self._ratio_distribution = (
-            _compiled_by_size(function, xla) for function in (model.q_values, model.ratio, model.ratio_distribution)
+            _compiled_by_size(function, xla) for function in (acting.q_values, model.ratio, model.ratio_distribution)
         )
 
     def q_values(self, states: np.ndarray) -> np.ndarray:

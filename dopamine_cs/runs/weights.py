@@ -1,12 +1,19 @@
-"""The online network at the end of an iteration, in a file that needs no other."""
+"""The online network and any average of it at the end of an iteration, in a file that needs no other."""
 
 import pathlib
+from typing import NamedTuple
 
 import numpy as np
 
 from dopamine_cs.errors import UserError
 from dopamine_cs.runs import files
 from dopamine_cs.runs.checkpoints import require_known_format
+
+
+class Weights(NamedTuple):
+    iteration: int
+    online: dict[str, np.ndarray]
+    average: dict[str, np.ndarray] | None
 
 
 class WeightFiles:
@@ -17,11 +24,12 @@ class WeightFiles:
         numbers = (path.stem.removeprefix("iteration_") for path in self._folder.glob("iteration_*.npz"))
         return sorted(int(number) for number in numbers if number.isdigit())
 
-    def save(self, iteration: int, weights: dict[str, np.ndarray]) -> pathlib.Path:
-        files.write_tree(self._path(iteration), {"format": files.FORMAT, "weights": weights})
-        return self._path(iteration)
+    def save(self, weights: Weights) -> pathlib.Path:
+        path = self._path(weights.iteration)
+        files.write_tree(path, {"format": files.FORMAT, "weights": weights.online, "average": weights.average})
+        return path
 
-    def load(self, iteration: int | None) -> tuple[int, dict[str, np.ndarray]]:
+    def load(self, iteration: int | None) -> Weights:
         """By default the newest."""
         kept = self.iterations()
         if not kept:
@@ -37,7 +45,7 @@ class WeightFiles:
         except files.DamagedFile as damage:
             raise UserError(f"{damage}. There are weights for iterations {kept}.") from None
         require_known_format(saved["format"], self._path(iteration))
-        return iteration, saved["weights"]
+        return Weights(iteration, saved["weights"], saved.get("average"))
 
     def prune(self, newest: int, keep_every: int) -> None:
         """Keeps the two that checkpoints may name, and iterations 0, `keep_every`, 2 * `keep_every`, ..."""
