@@ -231,6 +231,12 @@ def test_weights_load_without_the_replay_and_several_agents_can_be_open(copy):
     assert contents(copy.path) == before
 
 
+def test_a_run_from_before_a_setting_existed_is_compared_by_the_value_that_it_had():
+    folder = RunFolder(DATA / "format_1")
+    assert "filters" not in folder.config_file.read_text()
+    assert folder.stored_values() == config.load([folder.config_file]).values
+
+
 def test_the_stored_run_of_format_1_opens_and_continues(tmp_path):
     folder = RunFolder(shutil.copytree(DATA / "format_1", tmp_path / "run"))
     expected = json.loads((folder.path / "expected.json").read_text())

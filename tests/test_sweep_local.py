@@ -25,8 +25,13 @@ def test_the_same_command_again_starts_nothing_and_a_wider_grid_only_the_new_run
     assert started(sweeper) == ["seed0", "seed1", "seed2"]
 
 
-def test_a_new_vary_flag_keeps_the_run_that_already_has_one_of_its_values(sweeper):
+def test_a_new_vary_flag_keeps_the_run_that_has_one_of_its_values_even_from_an_earlier_release(sweeper, tmp_path):
     assert sweeper(*GRID) == 0
+    for file in (*tmp_path.rglob("launch.json"), *tmp_path.rglob("config.gin")):
+        lines = file.read_text().splitlines(keepends=True)
+        kept = [line for line in lines if "weight_averaging_period" not in line]
+        assert len(kept) == len(lines) - 1
+        file.write_text("".join(kept))
     assert sweeper(*GRID, "--vary=CovariateShiftAgent.gamma=[0.5, 0.99]") == 0
     assert started(sweeper) == ["gamma=0.5_seed0", "seed0"]
     assert sweeper.listed() == ["uncorrected_Breakout_gamma=0.5_seed0", "uncorrected_Breakout_seed0"]

@@ -6,7 +6,7 @@ import json
 import os
 import pathlib
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 from dopamine_cs.errors import UserError
@@ -22,6 +22,8 @@ CONFIG_HEADER = "# Every setting of this run, written by dopamine_cs"
 FREE_SETTINGS = ("Emulators.num_threads", "CovariateShiftAgent.replay_bytes_per_frame")
 LENGTH_SETTING = "Runner.num_iterations"
 _LOCK_ATTEMPTS = 10
+# What runs that were stored before each of these settings existed did, for readers that cannot ask the code.
+_LATER_SETTINGS = {"CovariateShiftAgent.weight_averaging_period": 0, "SmallNetwork.filters": 16}
 
 
 class RunFolder:
@@ -38,7 +40,8 @@ class RunFolder:
         return self.config_file.is_file() and CONFIG_HEADER.encode() in self.config_file.read_bytes()
 
     def stored_values(self) -> dict[str, Any]:
-        return gin_reader.read_values(self.config_file)
+        values = gin_reader.read_values(self.config_file)
+        return values | unrecorded_settings(values)
 
     def rows(self) -> list[dict[str, Any]]:
         """The metrics of each finished iteration."""
@@ -95,6 +98,12 @@ class RunFolder:
     def write_config(self, config: "Config", device: str) -> None:
         if not self.holds_run() or self.stored_values() != config.values:
             files.write_text(self.config_file, f"{config.text()}\n# Device: {device}\n")
+
+
+def unrecorded_settings(recorded: Collection[str]) -> dict[str, Any]:
+    owners = {name.rpartition(".")[0] for name in recorded}
+    missing = (name for name in _LATER_SETTINGS if name not in recorded)
+    return {name: _LATER_SETTINGS[name] for name in missing if name.rpartition(".")[0] in owners}
 
 
 def try_lock(file: Any, kind: int) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 from dopamine_cs.errors import UserError
 from dopamine_cs.runs import files
-from dopamine_cs.runs.folder import RunFolder
+from dopamine_cs.runs.folder import RunFolder, unrecorded_settings
 
 
 class State(enum.StrEnum):
@@ -62,7 +62,10 @@ class SweepFolder(RunFolder):
         files.write_text(file, json.dumps(dataclasses.asdict(record), indent=1) + "\n")
 
     def launch(self) -> Launch | None:
-        return self._read(self._launch_file, Launch)
+        launch = self._read(self._launch_file, Launch)
+        if launch:
+            launch.settings.update(as_written(unrecorded_settings(launch.settings)))
+        return launch
 
     def attempt(self) -> Attempt | None:
         return self._read(self._attempt_file, Attempt)
