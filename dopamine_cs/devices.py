@@ -78,7 +78,8 @@ def select(choice: str, eager: bool = False) -> Device:
     if choice == "gpu":
         raise UserError("--device=gpu was asked for, but no NVIDIA GPU is visible to this process.")
     onednn = "on" if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else "off"
-    return Device(False, f"CPU ({usable_cores()} cores, oneDNN {onednn})")
+    cores = usable_cores()
+    return Device(False, f"CPU ({cores} core{'s' * (cores != 1)}, oneDNN {onednn})")
 
 
 def _opens(path: pathlib.Path) -> bool:

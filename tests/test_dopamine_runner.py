@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 from support import TINY, TinyNetwork
 
+import dopamine_cs
 from dopamine_cs.agent import CovariateShiftAgent
 from dopamine_cs.dopamine_compat import rainbow_agent
 from dopamine_cs.errors import UserError
@@ -40,6 +41,9 @@ def test_dopamines_runner_trains_logs_and_resumes_the_agent(tmp_path):
     logs, newest = utils.load_statistics(str(tmp_path / "logs"), verbose=False)
     assert (newest, new.updates) == (1, 45)
     assert logs["iteration_1"]["train_episode_lengths"] == [60] * 4
+    table = dopamine_cs.load_runs(tmp_path)
+    assert list(table["frames"]) == [960, 1920]
+    assert list(table["eval_average_return"]) == [logs[f"iteration_{i}"]["eval_average_return"][0] for i in (0, 1)]
 
 
 def test_one_step_calls_store_rainbows_states_and_tell_a_cut_from_a_terminal():

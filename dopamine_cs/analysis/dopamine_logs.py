@@ -2,11 +2,11 @@
 
 import pathlib
 import pickle
-import re
 import statistics
 from typing import Any
 
 from dopamine_cs.errors import UserError
+from dopamine_cs.runs import files
 
 FRAMES_PER_STEP = 4  # Dopamine's default. Its logs do not record it.
 _DATA_TYPES = {
@@ -32,8 +32,7 @@ class _DataUnpickler(pickle.Unpickler):
 
 def log_files(folder: pathlib.Path) -> list[pathlib.Path]:
     """Newest first."""
-    numbered = (path for path in folder.glob("log_*") if re.fullmatch(r"log_[0-9]+", path.name))
-    return sorted(numbered, key=lambda path: -int(path.name.removeprefix("log_")))
+    return list(reversed(files.numbered(folder, "log_").values()))
 
 
 def read_rows(folder: pathlib.Path) -> list[dict[str, Any]]:

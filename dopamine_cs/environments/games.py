@@ -51,24 +51,19 @@ def count_actions(name: str) -> int:
     return len(emulator.getMinimalActionSet())
 
 
-@functools.cache
-def measured_bytes_per_frame() -> dict[str, float]:
-    """Replay bytes per frame of random play in the 57 standard games, from scripts/measure_storage.py."""
-    return {game: float(row["bytes_per_frame"]) for game, row in _standard_games().items()}
-
-
 def atari57() -> list[str]:
-    return list(measured_bytes_per_frame())
+    return list(_standard_games())
 
 
 def replay_budget(name: str | None) -> float:
     """Bytes to reserve per frame: the measured size with a tenth to spare."""
-    measured = measured_bytes_per_frame().get(canonical_name(name)) if name else None
-    return round(1.1 * measured) if measured else _UNMEASURED_BYTES_PER_FRAME
+    listed = _standard_games().get(canonical_name(name)) if name else None
+    return round(1.1 * float(listed["bytes_per_frame"])) if listed else _UNMEASURED_BYTES_PER_FRAME
 
 
 @functools.cache
 def _standard_games() -> dict[str, dict[str, str]]:
+    """What scripts/measure_storage.py found in random play."""
     with pathlib.Path(__file__).with_name("bytes_per_frame.csv").open() as file:
         return {row["game"]: row for row in csv.DictReader(file)}
 

@@ -7,7 +7,7 @@ import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from dopamine_cs.errors import RunError, UserError
+from dopamine_cs.errors import RunError
 from dopamine_cs.replay.chunks import Chunk, merge
 from dopamine_cs.runs import files
 from dopamine_cs.runs.files import FORMAT, DamagedFile
@@ -27,8 +27,7 @@ class Checkpoints:
 
     def serials(self) -> list[int]:
         """Newest first."""
-        numbers = (path.stem.removeprefix("manifest_") for path in self.folder.glob("manifest_*.json"))
-        return sorted((int(number) for number in numbers if number.isdigit()), reverse=True)
+        return list(reversed(files.numbered(self.folder, "manifest_", ".json")))
 
     def save(
         self, trainer: "Trainer", state: Any, summary: dict[str, Any], attached: Sequence[pathlib.Path] = ()
@@ -71,7 +70,7 @@ class Checkpoints:
             intact = False
         if not intact:
             raise DamagedFile(f"{path.name} is damaged")
-        require_known_format(manifest["format"], path)
+        files.require_known_format(manifest["format"], path)
         replay = manifest["replay"] if needs_replay(manifest["summary"]) else []
         for entry in (manifest["state"], *manifest["attached"], *replay):
             file = self.folder / entry["file"]
@@ -128,11 +127,6 @@ class Checkpoints:
         for pattern in ("manifest_*.json", "state_*.npz", "replay/frames_*.npz", "**/.*.partial"):
             for path in set(self.folder.glob(pattern)) - kept:
                 path.unlink()
-
-
-def require_known_format(version: int, path: pathlib.Path) -> None:
-    if version > FORMAT:
-        raise UserError(f"{path} has format {version}, but this version reads up to {FORMAT}. Upgrade dopamine_cs.")
 
 
 def _digest(manifest: Manifest) -> str:

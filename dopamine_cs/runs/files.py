@@ -10,12 +10,25 @@ from typing import IO, Any
 
 import numpy as np
 
+from dopamine_cs.errors import UserError
+
 FORMAT = 1
 _STRUCTURE = "structure"
 
 
 class DamagedFile(Exception):
     """A stored file is missing or is not what was written."""
+
+
+def require_known_format(version: int, path: pathlib.Path) -> None:
+    if version > FORMAT:
+        raise UserError(f"{path} has format {version}, but this version reads up to {FORMAT}. Upgrade dopamine_cs.")
+
+
+def numbered(folder: pathlib.Path, prefix: str, suffix: str = "") -> dict[int, pathlib.Path]:
+    """The files with a number between `prefix` and `suffix`, in its order."""
+    names = {path.name.removeprefix(prefix).removesuffix(suffix): path for path in folder.glob(f"{prefix}*{suffix}")}
+    return dict(sorted((int(name), path) for name, path in names.items() if name.isdecimal()))
 
 
 @contextlib.contextmanager

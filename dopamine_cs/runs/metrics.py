@@ -47,9 +47,8 @@ def _write_dopamine_log(folder: RunFolder, history: Sequence[Iteration]) -> None
     if history:
         with files.atomic(folder.logs / f"log_{len(history) - 1}") as file:
             pickle.dump({f"iteration_{index}": _dopamine_entry(item) for index, item in enumerate(history)}, file)
-    kept = {f"log_{len(history) - 1 - age}" for age in range(_LOGS_KEPT)}
-    for path in folder.logs.glob("log_*"):
-        if path.name not in kept and path.name.removeprefix("log_").isdigit():
+    for iteration, path in files.numbered(folder.logs, "log_").items():
+        if not len(history) - _LOGS_KEPT <= iteration < len(history):
             path.unlink()
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from dopamine_cs.errors import UserError
 from dopamine_cs.runs import files
-from dopamine_cs.runs.checkpoints import require_known_format
 
 
 class Weights(NamedTuple):
@@ -21,8 +20,7 @@ class WeightFiles:
         self._folder = folder
 
     def iterations(self) -> list[int]:
-        numbers = (path.stem.removeprefix("iteration_") for path in self._folder.glob("iteration_*.npz"))
-        return sorted(int(number) for number in numbers if number.isdigit())
+        return list(files.numbered(self._folder, "iteration_", ".npz"))
 
     def save(self, weights: Weights) -> pathlib.Path:
         path = self._path(weights.iteration)
@@ -44,7 +42,7 @@ class WeightFiles:
             saved = files.read_tree(self._path(iteration))
         except files.DamagedFile as damage:
             raise UserError(f"{damage}. There are weights for iterations {kept}.") from None
-        require_known_format(saved["format"], self._path(iteration))
+        files.require_known_format(saved["format"], self._path(iteration))
         return Weights(iteration, saved["weights"], saved.get("average"))
 
     def prune(self, newest: int, keep_every: int) -> None:
