@@ -18,7 +18,7 @@ def table():
 
 
 def test_the_page_gives_every_runs_score_and_the_main_contrast(table):
-    page = (DOCS / "results.md").read_text("utf-8").replace("−", "-")
+    page = (DOCS / "results.md").read_text("utf-8").replace("\N{MINUS SIGN}", "-")
     scores = table[table.iteration == 4].pivot(index="seed", columns=["method", "game"], values="eval_average_return")
     assert scores.shape == (5, 10)
     for (_, game), seeds in scores.items():
