@@ -1,16 +1,15 @@
 """A run's folder: what is in it, who may write to it, and whether given settings continue it."""
 
 import contextlib
-import fcntl
+import itertools
 import json
 import os
 import pathlib
-import time
 from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 from dopamine_cs.errors import UserError
-from dopamine_cs.runs import files, gin_reader
+from dopamine_cs.runs import files, gin_reader, locks
 from dopamine_cs.runs.checkpoints import Checkpoints
 from dopamine_cs.runs.weights import WeightFiles
 
@@ -52,10 +51,7 @@ class RunFolder:
             raise UserError(f"{self.metrics_file} has a line that is not JSON: {error.doc[:80]}") from None
 
     def is_in_use(self) -> bool:
-        if not self._lock_file.exists():
-            return False
-        with self._lock_file.open("rb") as file:
-            return not try_lock(file, fcntl.LOCK_SH)
+        return locks.is_held(self._lock_file)
 
     def require_compatible(self, config: "Config") -> None:
         """Refuses unless `config` starts a run here or continues the one that is here. Writes nothing."""
@@ -84,14 +80,13 @@ class RunFolder:
     def claimed(self, config: "Config") -> Iterator[None]:
         """The sole right to write here. The system frees it when the process ends, however it ends."""
         self.require_compatible(config)
-        self.path.mkdir(parents=True, exist_ok=True)
-        with self._lock_file.open("ab") as file:
-            for _ in range(_LOCK_ATTEMPTS):
-                if try_lock(file, fcntl.LOCK_EX):
-                    break
-                time.sleep(0.1)  # `is_in_use` holds the lock for an instant.
-            else:
+        attempts = itertools.count(1)
+
+        def give_up_soon() -> None:  # `is_in_use` holds the lock for an instant.
+            if next(attempts) >= _LOCK_ATTEMPTS:
                 raise UserError(f"Another process is training in {self.path}.")
+
+        with locks.held(self._lock_file, give_up_soon):
             self.require_compatible(config)
             yield
 
@@ -104,11 +99,3 @@ def unrecorded_settings(recorded: Collection[str]) -> dict[str, Any]:
     owners = {name.rpartition(".")[0] for name in recorded}
     missing = (name for name in _LATER_SETTINGS if name not in recorded)
     return {name: _LATER_SETTINGS[name] for name in missing if name.rpartition(".")[0] in owners}
-
-
-def try_lock(file: Any, kind: int) -> bool:
-    try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

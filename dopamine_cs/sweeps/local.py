@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 
 from dopamine_cs import devices, memory
 from dopamine_cs.errors import UserError
+from dopamine_cs.runs import locks
 from dopamine_cs.stopping import StopRequest
-from dopamine_cs.sweeps import locks, placement, shares
+from dopamine_cs.sweeps import placement, shares
 from dopamine_cs.sweeps.grid import Run
 from dopamine_cs.sweeps.process import Command, Training
 from dopamine_cs.sweeps.shares import Share

@@ -10,8 +10,9 @@ from typing import Any
 
 from dopamine_cs import cli
 from dopamine_cs.errors import RunError, UserError
+from dopamine_cs.runs import locks
 from dopamine_cs.runs.folder import LENGTH_SETTING
-from dopamine_cs.sweeps import locks, slurm_queue
+from dopamine_cs.sweeps import slurm_queue
 from dopamine_cs.sweeps.records import Attempt, Launch, State, SweepFolder, last_lines, launched_in
 
 

@@ -5,8 +5,9 @@ import pathlib
 from collections.abc import Sequence
 
 from dopamine_cs import cli
+from dopamine_cs.runs import locks
 from dopamine_cs.stopping import Stopped, StopRequest
-from dopamine_cs.sweeps import locks, placement, records, status
+from dopamine_cs.sweeps import placement, records, status
 from dopamine_cs.sweeps.grid import Grid, Run
 from dopamine_cs.sweeps.local import LocalLauncher
 from dopamine_cs.sweeps.records import State
