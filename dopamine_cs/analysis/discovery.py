@@ -4,7 +4,8 @@ import collections
 import dataclasses
 import os
 import pathlib
-from collections.abc import Hashable, Iterator, Sequence
+import stat
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,14 +40,18 @@ class Run:
 
 
 def find_runs(folders: Sequence[str | os.PathLike[str]]) -> tuple[list[Run], list[str]]:
-    """The runs at any depth, and a sentence on each that cannot be read."""
+    """The runs at any depth, and a sentence on each run or folder that cannot be read."""
     roots = [_existing_folder(folder) for folder in folders]
     if not roots:
         raise UserError("Name at least one folder of runs.")
-    paths = list(_run_paths(roots))
+    paths, unreadable = _walk(roots)
     common = pathlib.Path(os.path.commonpath(roots))
     top = common.parent if common in paths else common
-    runs, problems = [], []
+    runs = []
+    problems = [
+        _printable(f"{path} cannot be read ({cause}), so whatever it holds is left out.")
+        for path, cause in unreadable.items()
+    ]
     for path in paths:
         name = _printable(path.relative_to(top))
         try:
@@ -67,23 +72,41 @@ def find_runs(folders: Sequence[str | os.PathLike[str]]) -> tuple[list[Run], lis
 
 def _existing_folder(folder: str | os.PathLike[str]) -> pathlib.Path:
     path = pathlib.Path(os.path.abspath(os.path.expanduser(folder)))
-    if not path.is_dir():
-        raise UserError(f"{folder} is not a folder." if path.exists() else f"There is no folder {folder}.")
-    return path.parent if path.name == "logs" and dopamine_logs.log_files(path) else path
+    try:
+        if not stat.S_ISDIR(path.stat().st_mode):
+            raise UserError(f"{folder} is not a folder.")
+        return path.parent if path.name == "logs" and dopamine_logs.log_files(path) else path
+    except OSError as error:
+        if isinstance(error, FileNotFoundError | NotADirectoryError) and not os.path.islink(path):
+            raise UserError(f"There is no folder {folder}.") from None
+        return path  # The walk names it.
 
 
-def _run_paths(roots: Sequence[pathlib.Path]) -> Iterator[pathlib.Path]:
-    seen = set()  # Folders may overlap, and links may form a loop.
-    for root in roots:
-        for path, children, files in os.walk(root, followlinks=True):
-            if (real := os.path.realpath(path)) in seen:
-                children.clear()
+def _walk(roots: Sequence[pathlib.Path]) -> tuple[list[pathlib.Path], dict[pathlib.Path, str]]:
+    """The runs' folders, and the cause for each path that cannot be read. `os.walk` passes over those in silence."""
+    found, unreadable, seen = [], {}, set()
+    pending = list(reversed(roots))
+    while pending:
+        path = pending.pop()
+        try:
+            # Folders may overlap, and links may form a loop.
+            if not stat.S_ISDIR(path.stat().st_mode) or (real := os.path.realpath(path)) in seen:
                 continue
             seen.add(real)
-            children[:] = sorted(name for name in children if name != "checkpoints" and not name.startswith("."))
+            os.stat(os.path.join(path, os.curdir))  # Fails if the folder can be listed but not entered.
+            with os.scandir(path) as entries:
+                may_be_folder = {entry.name: entry.is_symlink() or entry.is_dir() for entry in entries}
+            children = (name for name in sorted(may_be_folder, reverse=True) if may_be_folder[name])
+            pending += [path / name for name in children if name != "checkpoints" and not name.startswith(".")]
             folder = RunFolder(path)
-            if folder.metrics_file.name in files or dopamine_logs.log_files(folder.logs) or folder.holds_run():
-                yield folder.path
+            if folder.metrics_file.name in may_be_folder or folder.holds_run() or dopamine_logs.log_files(folder.logs):
+                found.append(path)
+        except OSError as error:
+            dangling = isinstance(error, FileNotFoundError) and os.path.islink(path)
+            unreadable[pathlib.Path(error.filename or path)] = (
+                "it links to nothing" if dangling else str(error.strerror)
+            )
+    return found, unreadable
 
 
 def _read(folder: RunFolder, name: str) -> Run:
