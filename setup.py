@@ -10,7 +10,7 @@ setuptools.setup(
     version=re.search(r'__version__ = "(.+)"', (HERE / "dopamine_cs/__init__.py").read_text())[1],
     description="An Atari agent that learns from off-policy data by correcting covariate shift",
     license="Apache-2.0",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.14",  # Dopamine needs pygame, which has no build for 3.14.
     packages=[*setuptools.find_packages(include=["dopamine_cs*"]), "dopamine_cs.configs"],
     package_dir={"dopamine_cs.configs": "configs"},
     package_data={"": ["*.gin", "*.csv", "*.html"]},
@@ -32,5 +32,13 @@ setuptools.setup(
         "tensorflow>=2.22,<2.23",
         "tqdm>=4.66",
     ],
-    extras_require={"gpu": ["tensorflow[and-cuda]"], "dev": ["mypy", "pytest", "ruff"]},
+    extras_require={
+        "gpu": [
+            "tensorflow[and-cuda]",
+            "nvidia-cudnn-cu12<9.11",  # Later ones have dropped P100 and V100 cards.
+            # No such version exists, so pip stops and shows it. The ARM wheel would install, and never use a GPU.
+            "tensorflow==0+has.no.cuda.on.arm; platform_machine != 'x86_64'",
+        ],
+        "dev": ["mypy", "pytest", "ruff"],
+    },
 )

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+from dopamine_cs import cuda
 from dopamine_cs.errors import UserError
 
 
@@ -66,17 +67,24 @@ def select(choice: str, eager: bool = False) -> Device:
     tf.config.run_functions_eagerly(eager)
 
     if gpus and choice != "cpu":
-        name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", "unnamed")
+        details = tf.config.experimental.get_device_details(gpus[0])
+        name = details.get("device_name", "unnamed")
+        if fault := cuda.fault_with_card(name, details.get("compute_capability")):
+            raise UserError(fault)
         tf32 = "on" if tf.config.experimental.tensor_float_32_execution_enabled() else "off"
         return Device(True, f"GPU ({name}, XLA, TF32 {tf32})")
     if visible_gpus():
+        advice = "Check that `nvidia-smi` shows a driver for CUDA 12 or later."
+        if cuda.missing_libraries():
+            advice = f"This environment lacks CUDA's libraries. {cuda.HOW_TO_INSTALL}"
         raise UserError(
-            "This machine has an NVIDIA GPU, but TensorFlow cannot use it. Install CUDA's libraries with "
-            "`pip install '.[gpu]'` in the project's folder, and check that `nvidia-smi` shows a driver for "
-            "CUDA 12 or later. To train on the CPU all the same, pass --device=cpu."
+            f"This machine has an NVIDIA GPU, but TensorFlow cannot use it. {advice} "
+            f"To train on the CPU all the same, pass --device=cpu.{cuda.tensorflows_reason()}"
         )
     if choice == "gpu":
-        raise UserError("--device=gpu was asked for, but no NVIDIA GPU is visible to this process.")
+        raise UserError(
+            f"--device=gpu was asked for, but no NVIDIA GPU is visible to this process.{cuda.tensorflows_reason()}"
+        )
     onednn = "on" if os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1" else "off"
     cores = usable_cores()
     return Device(False, f"CPU ({cores} core{'s' * (cores != 1)}, oneDNN {onednn})")

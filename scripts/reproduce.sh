@@ -13,7 +13,7 @@ esac
 base_dir=$2
 shift 2
 [[ " $*" == *" --seeds"* ]] || set -- --seeds=0,1,2,3,4 "$@"
-extras=
+needs=()
 source "$(dirname "$0")/environment.sh"
 
 status=0

@@ -1,16 +1,20 @@
 """The commands as users start them."""
 
+import importlib.metadata
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from support import TINY, run_command
 
-from dopamine_cs import devices
+from dopamine_cs import cuda, devices
 from dopamine_cs.errors import UserError
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -57,17 +61,52 @@ def test_a_gpu_that_tensorflow_cannot_use_stops_the_command(tmp_path, monkeypatc
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    with pytest.raises(UserError, match=r"TensorFlow cannot use it.*\[gpu\]"):
+    monkeypatch.setattr(cuda, "missing_libraries", lambda: ["libcudnn.so.9"])
+    with pytest.raises(UserError, match="TensorFlow cannot use it") as caught:
         devices.select("auto")
+    assert "scripts/setup.sh --gpu" in str(caught.value)
+    assert re.search(r"\n  TensorFlow: .*(cuda|CUDA)", str(caught.value))
     assert not devices.select("cpu").is_gpu
 
 
-def test_asking_for_a_gpu_never_falls_back_to_the_cpu():
-    with pytest.raises(UserError, match="no NVIDIA GPU is visible"):
+def test_asking_for_a_gpu_never_falls_back_to_the_cpu(monkeypatch):
+    monkeypatch.setattr(cuda, "tensorflows_reason", lambda: " The reason.")
+    with pytest.raises(UserError, match=r"no NVIDIA GPU is visible.*The reason"):
         devices.select("gpu")
 
 
-def test_the_wheel_holds_every_config_and_data_file(tmp_path):
+@pytest.mark.parametrize(
+    ("card", "capability", "cudnn", "cause"),
+    [
+        ("K80", (3, 7), "9.10.2.21", "built for 6.0"),
+        ("P100", (6, 0), "9.10.2.21", None),
+        ("V100", (7, 0), "9.10.2.21", None),
+        ("V100", (7, 0), "9.11.0.98", "cuDNN 9.11.0.98 has dropped"),
+        ("H100", (9, 0), "9.29.0.40", None),
+    ],
+)
+def test_a_card_that_cannot_be_served_is_named_with_the_cause(tmp_path, monkeypatch, card, capability, cudnn, cause):
+    tf, details = devices.import_libraries(), {"device_name": card, "compute_capability": capability}
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [card])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: details)
+    (package := tmp_path / f"nvidia_cudnn_cu12-{cudnn}.dist-info").mkdir()
+    (package / "METADATA").write_text(f"Name: nvidia-cudnn-cu12\nVersion: {cudnn}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    if cause:
+        with pytest.raises(UserError, match=f"{card}.*{cause}"):
+            devices.select("auto")
+    else:
+        assert card in devices.select("auto").description
+
+
+def test_every_cuda_library_is_pinned_to_a_version_that_tensorflow_accepts():
+    pins = dict(re.findall(r"^(nvidia\S+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
+    wanted = [Requirement(line) for line in importlib.metadata.requires("tensorflow") if line.startswith("nvidia")]
+    assert wanted and all(pins[each.name] in each.specifier for each in wanted)
+    assert pins["nvidia-cudnn-cu12"] == "9.10.2.21"
+
+
+def test_the_wheel_holds_every_data_file_and_refuses_platforms_that_cannot_work(tmp_path):
     source = tmp_path / "source"
     for name in ("dopamine_cs", "configs"):
         shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
@@ -77,4 +116,11 @@ def test_the_wheel_holds_every_config_and_data_file(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     expected = {f"dopamine_cs/configs/{path.name}" for path in (ROOT / "configs").iterdir()}
     expected |= {str(p.relative_to(source)) for p in (source / "dopamine_cs").rglob("*") if p.is_file()}
-    assert expected <= set(zipfile.ZipFile(next((source / "dist").iterdir())).namelist())
+    wheel = zipfile.ZipFile(next((source / "dist").iterdir()))
+    assert expected <= set(wheel.namelist())
+
+    (metadata,) = importlib.metadata.distributions(path=[wheel.filename])
+    assert list(SpecifierSet(metadata.metadata["Requires-Python"]).filter(["3.11", "3.13", "3.14"])) == ["3.11", "3.13"]
+    (impossible,) = (Requirement(line) for line in metadata.requires if "no.cuda.on.arm" in line)
+    for machine, extra, refused in ("aarch64", "gpu", True), ("aarch64", "dev", False), ("x86_64", "gpu", False):
+        assert impossible.marker.evaluate({"platform_machine": machine, "extra": extra}) == refused
