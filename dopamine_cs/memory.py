@@ -1,5 +1,7 @@
 """How much memory this process may use, and whether a replay fits in it."""
 
+import bisect
+import dataclasses
 import math
 import pathlib
 
@@ -12,6 +14,9 @@ from dopamine_cs.replay.layout import Layout
 
 # Libraries, networks, activations and the encoder's dictionaries: docs/performance.md has the measurement.
 WORKING_BYTES = 2_500_000_000
+# A GPU's allocator takes regions of doubling size, and a table cannot span two. By its rules, and not by
+# measurement, the thesis's 5.4 GB come to lie in 8 GiB.
+_GPU_ALLOWANCE = 1.6
 
 
 def on_gpu() -> bool:
@@ -53,25 +58,46 @@ def free_bytes() -> float:
     return min(psutil.virtual_memory().available, host_limit() - psutil.Process().memory_info().rss)
 
 
-def needed_bytes(layout: Layout) -> int:
-    return layout.reserved_bytes + WORKING_BYTES
+def needed_bytes(layout: Layout, gpu: bool | None = None) -> int:
+    """Of the training device's memory. By default that device is this process's."""
+    is_gpu = on_gpu() if gpu is None else gpu
+    return int((layout.reserved_bytes + WORKING_BYTES) * (_GPU_ALLOWANCE if is_gpu else 1))
 
 
-def require_fit(layout: Layout, limit: float, where: str) -> None:
-    if needed_bytes(layout) <= limit:
+def bytes_taken_from_shared_gpu(layout: Layout) -> int:
+    """The allocator cuts its last region short only when the GPU is full, and then leaves nothing for others."""
+    return 1 << (needed_bytes(layout, gpu=True) - 1).bit_length()
+
+
+def host_bytes_beside_gpu(layout: Layout) -> int:
+    """Of the replay, only a flag for each frame stays on the host."""
+    return WORKING_BYTES + layout.capacity
+
+
+def require_fit(layout: Layout, limit: float, where: str, gpu: bool = False) -> None:
+    needed = needed_bytes(layout, gpu)
+    if needed <= limit:
         return
-    # The dictionaries of one segment come on top of the capacity's.
-    frames = (limit - WORKING_BYTES) / max(layout.bytes_per_frame, layout.record_bytes)
-    fitting = int(max(frames - layout.segment_frames, frames / 2)) // layout.block_steps * layout.block_steps
-    advice = f"CovariateShiftAgent.replay_capacity = {fitting} would fit." if fitting > 0 else "No replay would fit."
+    capacities = range(layout.block_steps, layout.capacity, layout.block_steps)
+    fitting = bisect.bisect(capacities, limit, key=lambda n: needed_bytes(dataclasses.replace(layout, capacity=n), gpu))
+    advice = f"CovariateShiftAgent.replay_capacity = {capacities[fitting - 1]}" if fitting else "No replay"
+    growth = f", which a GPU's allocator spreads over {needed / 1e9:.1f} GB" if gpu else ""
     raise UserError(
         f"A replay of {layout.capacity:,} frames needs {layout.reserved_bytes / 1e9:.1f} GB, and the rest of the "
-        f"run {WORKING_BYTES / 1e9:.1f} GB, but {where} has {limit / 1e9:.1f} GB. {advice}"
+        f"run {WORKING_BYTES / 1e9:.1f} GB{growth}, but {where} has {limit / 1e9:.1f} GB. {advice} would fit."
     )
+
+
+def require_fit_beside_gpu(layout: Layout, limit: float, where: str) -> None:
+    if (needed := host_bytes_beside_gpu(layout)) > limit:
+        raise UserError(
+            f"A run on a GPU needs {needed / 1e9:.1f} GB of the host's memory, but {where} has {limit / 1e9:.1f} GB."
+        )
 
 
 def require_fit_here(layout: Layout) -> None:
     if on_gpu():
-        require_fit(layout, gpu_free_bytes(), "the GPU")
+        require_fit(layout, gpu_free_bytes(), "the GPU", gpu=True)
+        require_fit_beside_gpu(layout, host_limit(), "this machine or job")
     else:
         require_fit(layout, host_limit(), "this machine or job")

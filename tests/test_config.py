@@ -189,12 +189,25 @@ def test_loading_neither_sees_nor_changes_the_callers_gin_bindings():
     assert gin.query_parameter("CovariateShiftAgent.double_q")
 
 
-@pytest.mark.parametrize("limit", [2.6e9, 3e9, 4.5e9])
-def test_a_replay_that_cannot_fit_is_refused_with_a_capacity_that_does(limit):
+@pytest.mark.parametrize(("limit", "gpu"), [(2.6e9, False), (3e9, False), (4.5e9, False), (4.5e9, True), (8e9, True)])
+def test_a_replay_that_cannot_fit_is_refused_with_a_capacity_that_does(limit, gpu):
     with pytest.raises(UserError, match="but the job has") as caught:
-        memory.require_fit(config.load(["log_dcop.gin"]).layout, limit, "the job")
+        memory.require_fit(config.load(["log_dcop.gin"]).layout, limit, "the job", gpu)
     advice = re.search(r"CovariateShiftAgent.replay_capacity = \d+", str(caught.value))[0]
-    assert 0.98 * limit < memory.needed_bytes(config.load(["log_dcop.gin"], [advice]).layout) <= limit
+    assert 0.98 * limit < memory.needed_bytes(config.load(["log_dcop.gin"], [advice]).layout, gpu) <= limit
+
+
+def test_a_gpu_has_its_own_figure_and_the_largest_game_fits_a_16_gb_card(monkeypatch):
+    seaquest, solaris = (config.load(["log_dcop.gin"], game=game).layout for game in ("Seaquest", "Solaris"))
+    assert memory.needed_bytes(seaquest) == pytest.approx(5.4e9, rel=0.02)
+    monkeypatch.setattr(memory, "on_gpu", lambda: True)
+    monkeypatch.setattr(memory, "host_limit", lambda: 4e9)
+    assert memory.needed_bytes(seaquest) == pytest.approx(8 * 2**30, rel=0.02)
+    monkeypatch.setattr(memory, "gpu_free_bytes", lambda: 7e9)
+    with pytest.raises(UserError, match=r"the GPU has 7\.0 GB"):
+        memory.require_fit_here(seaquest)
+    monkeypatch.setattr(memory, "gpu_free_bytes", lambda: 16_000 * 2**20)
+    memory.require_fit_here(solaris)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ import tensorflow as tf
 from support import FRAME, add_block, filled_trainer, random_blocks
 
 from dopamine_cs.errors import RunError
+from dopamine_cs.experiments import xla_inspection
 from dopamine_cs.replay import layout as layout_module
+from dopamine_cs.replay import tables
 from dopamine_cs.replay.buffer import ReplayBuffer
 from dopamine_cs.replay.chunks import merge
 from dopamine_cs.replay.layout import Layout
@@ -135,6 +137,45 @@ def test_a_budget_that_suffices_in_all_suffices_however_it_splits_between_tiles_
         frame = pixels if new_tiles else pixels.repeat(4, axis=2).repeat(12, axis=3)
         replay.add(replay.encoder.encode(block._replace(frame=frame)))
     assert 0.7 * layout.reserved_bytes < replay.bytes_in_use <= layout.reserved_bytes
+
+
+@pytest.mark.parametrize(("most", "is_split"), [(400_000, False), (100_000, True)])
+def test_tables_that_are_packed_or_split_give_the_same_transitions(monkeypatch, most, is_split):
+    monkeypatch.setattr(tables, "MOST_ELEMENTS", most)
+    layout = dataclasses.replace(small_layout(), capacity=1000, block_steps=200, bytes_per_frame=1)
+    replay, twin, blocks = ReplayBuffer(layout), Twin(layout), noise_blocks()
+    for _ in range(3):
+        twin.add(block := next(blocks))
+        replay.add(replay.encoder.encode(block))
+    variables = replay.frames._tiles.table.variables
+    assert variables[0].dtype == tf.uint32 and (len(variables) > 1) == is_split
+    assert_equal_to_twin(replay, twin)
+
+
+def test_a_packed_and_split_table_works_under_xla_without_a_copy(monkeypatch):
+    monkeypatch.setattr(tables, "MOST_ELEMENTS", 30_000)
+    table, rows = tables.Table(5000, 48, tf.uint8, xla=True), np.array([0, 7, 9, 4999], np.int32)
+    values = np.random.default_rng(0).integers(256, size=(4, 48), dtype=np.uint8)
+    table.write(rows, values)
+    read = tf.function(table.read, jit_compile=True)
+    np.testing.assert_array_equal(read(rows.reshape(2, 2)), values.reshape(2, 2, 48))
+    for function, arguments in (read, (rows,)), (table._write, (rows, values)):
+        text = xla_inspection.compiled_text(function, arguments)
+        assert "[5000,6]" in text and list(xla_inspection.faults(text, [(5000, 6)])) == []
+
+
+@pytest.mark.parametrize("capacity", [10**7, 10**9])
+@pytest.mark.parametrize("pool", ["_tiles", "_strips"])
+def test_no_variable_reaches_two_to_the_31_elements(monkeypatch, capacity, pool):
+    shapes = []
+    monkeypatch.setattr(tables, "_uninitialised", lambda shape, dtype: shapes.append(shape))
+    monkeypatch.setattr(tables.Table, "write", lambda *_: None)
+    layout = Layout(capacity, 16, 400, Tiling(84, 84), 4, 1, bytes_per_frame=1.1 * 702)  # Solaris, the largest.
+    pool = getattr(ReplayBuffer(layout).frames, pool)
+    pool.table.rows = 0  # Nothing to copy.
+    pool.reserve(layout.dictionary_bytes)
+    assert max(rows * width for rows, width in shapes) < 2**31
+    assert capacity > 10**7 or len(pool.table.variables) == 1  # At the thesis's size a read is one gather.
 
 
 def test_a_store_that_cannot_grow_stops_and_names_the_setting():

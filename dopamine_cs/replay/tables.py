@@ -12,32 +12,51 @@ from dopamine_cs.compiling import compiled, pad_to_power_of_two
 from dopamine_cs.errors import RunError
 
 PAGE_ROWS = 1024
+MOST_ELEMENTS = 2**31 - 1  # Of one variable: GPU kernels may count them in an int32.
 _MOST_PAGES = 2**31 // PAGE_ROWS - 1  # Rows are addressed by int32.
 _GROWTH = 1.25
 _COPY_ROWS = 1 << 16
 
 
 class Table:
-    """Rows that hold arbitrary bytes until written. A GPU cannot hold int32 variables: use uint32."""
+    """Rows that hold arbitrary bytes until written. A GPU cannot hold int32 variables: use uint32.
+
+    If there are too many elements for one variable, bytes are packed four to a word, which keeps a read to one
+    gather. If there are still too many, the columns are shared among several variables.
+    """
 
     def __init__(self, rows: int, width: int, dtype: tf.DType, xla: bool):
-        with tf.device("CPU"):  # Unlike tf.zeros, this commits memory only as it is written.
-            memory = tf.raw_ops.Empty(shape=[rows, width], dtype=dtype, init=False)
-        self.rows = rows
-        self.variable = variable = tf.Variable(memory, trainable=False)
+        self.rows, self._width = rows, width
+        self._is_packed = is_packed = rows * width > MOST_ELEMENTS and dtype == tf.uint8 and width % 4 == 0
+        columns, stored = (width // 4, tf.uint32) if is_packed else (width, dtype)
+        widths = [len(part) for part in np.array_split(range(columns), math.ceil(columns / (MOST_ELEMENTS // rows)))]
+        self.variables = variables = [_uninitialised([rows, part], stored) for part in widths]
 
         def write(indices: tf.Tensor, values: tf.Tensor) -> None:
-            tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=indices, updates=values)
+            if is_packed:
+                values = tf.bitcast(tf.reshape(values, [-1, columns, 4]), stored)
+            for variable, part in zip(variables, tf.split(values, widths, axis=1), strict=True):
+                tf.raw_ops.ResourceScatterUpdate(resource=variable.handle, indices=indices, updates=part)
 
         signature = [tf.TensorSpec([None], tf.int32), tf.TensorSpec([None, width], dtype)]
         self._write = tf.function(write, signature, jit_compile=xla, autograph=False)
 
     def read(self, indices: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self.variable, tf.cast(indices, tf.int32))
+        parts = [tf.gather(variable, tf.cast(indices, tf.int32)) for variable in self.variables]
+        values = tf.concat(parts, axis=-1) if len(parts) > 1 else parts[0]
+        if self._is_packed:
+            return tf.reshape(tf.bitcast(values, tf.uint8), [-1, *indices.shape[1:], self._width])
+        return values
 
     def write(self, indices: np.ndarray, values: np.ndarray) -> None:
         if len(indices):
             self._write(pad_to_power_of_two(indices.astype(np.int32)), pad_to_power_of_two(values))
+
+
+def _uninitialised(shape: list[int], dtype: tf.DType) -> tf.Variable:
+    with tf.device("CPU"):  # Unlike tf.zeros, this commits memory only as it is written.
+        memory = tf.raw_ops.Empty(shape=shape, dtype=dtype, init=False)
+    return tf.Variable(memory, trainable=False)
 
 
 class Pool:

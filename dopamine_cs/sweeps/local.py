@@ -79,12 +79,19 @@ class LocalLauncher:
 
     def _divide(self, runs: Sequence[Run]) -> list[Share]:
         gpu_bytes = {gpu: memory.gpu_free_bytes(gpu) for gpu in self._gpus}
-        largest = max(runs, key=lambda run: memory.needed_bytes(run.config.layout)).config
-        limit, where = (max(gpu_bytes.values()), "the GPU") if gpu_bytes else (memory.host_limit(), "this machine")
-        memory.require_fit(largest.layout, limit, f"for {largest.game} {where}")
+        gpu, layouts = bool(gpu_bytes), [run.config.layout for run in runs]
+        largest = max(runs, key=lambda run: run.config.layout.reserved_bytes).config
+        limit, where = (max(gpu_bytes.values()), "the GPU") if gpu else (memory.host_limit(), "this machine")
+        memory.require_fit(largest.layout, limit, f"for {largest.game} {where}", gpu)
+        if gpu:
+            memory.require_fit_beside_gpu(largest.layout, memory.host_limit(), "this machine")
+        if gpu and self._runs_per_gpu > 1:
+            needs = [int(min(memory.bytes_taken_from_shared_gpu(layout), limit)) for layout in layouts]
+        else:
+            needs = [memory.needed_bytes(layout, gpu) for layout in layouts]
         machine = shares.Machine(sorted(os.sched_getaffinity(0)), memory.free_bytes(), gpu_bytes)
-        needs = [memory.needed_bytes(run.config.layout) for run in runs]
-        return shares.divide(machine, needs, memory.WORKING_BYTES, self._runs_per_gpu, self._max_parallel)
+        beside_gpu = max(map(memory.host_bytes_beside_gpu, layouts))
+        return shares.divide(machine, needs, beside_gpu, self._runs_per_gpu, self._max_parallel)
 
 
 def _start(command: Command, share: Share) -> Training:
