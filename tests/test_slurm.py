@@ -11,6 +11,7 @@ import pytest
 from support import results
 from sweep_support import TINY, wait_until
 
+from dopamine_cs import cuda
 from dopamine_cs.sweeps.records import SweepFolder
 
 pytestmark = pytest.mark.slurm
@@ -156,6 +157,7 @@ def test_paths_and_values_stay_text_and_a_job_with_a_gpu_must_use_it(sweeper, tm
     text = """it's "a" #b $(touch ran) `touch ran`; touch ran"""
     sweeper.base_dir, comment = tmp_path / text, text + " \\"
     bindings = (f"Slurm.options={{'comment': {comment!r}}}", "Slurm.setup=['export FROM_SETUP=$((1 + 2))']")
+    monkeypatch.setattr(cuda, "missing_libraries", list)
     assert sweeper(*GRID, "--gin_bindings", *bindings) == 0
     wait_for_the_queue()
     job = f"--job={folder(sweeper).launch().job}"

@@ -25,7 +25,7 @@ def run(command: Command) -> None:
     stop = StopRequest().listen()
     job = submitit.JobEnvironment().job_id  # The plain SLURM_JOB_ID of an array's last task names the whole array.
     training = Training(command)
-    print(f"Training, with its output in {training.folder.log_file}", flush=True)
+    print(slurm_queue.STARTED, training.folder.log_file, flush=True)
     requeued = False
     while not training.has_ended():
         if stop.signal:

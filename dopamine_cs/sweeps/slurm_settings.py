@@ -75,6 +75,11 @@ class SlurmSettings:
         return _asks_for_gpu(self.sbatch_options())
 
     @property
+    def sets_up_cuda(self) -> bool:
+        """Going by the words. The lines are meant for a compute node, so they are not tried out."""
+        return bool(re.search(r"cuda(?!_)|cudnn|nvhpc|LD_LIBRARY_PATH", "\n".join(self.setup), re.IGNORECASE))
+
+    @property
     def memory_bytes(self) -> float | None:
         return None if self.memory_gb is None else self.memory_gb * 2**30
 
