@@ -25,7 +25,7 @@ def parse_flags() -> argparse.Namespace:
     flags.add_argument("--baseline", help="the method or group to improve on; by default uncorrected")
     flags.add_argument("--phase", choices=("eval", "train"), default="eval", help="whose returns to use")
     flags.add_argument(
-        "--frames", type=_frames, help="score runs at this many frames; by default a game's shortest finished run's"
+        "--frames", type=_frames, help="score runs at this many frames; by default each group's own length"
     )
     return flags.parse_args()
 

@@ -29,20 +29,18 @@ def test_the_interquartile_mean_drops_a_quarter_of_all_runs_at_each_end():
     assert math.isnan(estimate.low) and math.isnan(estimate.high)
 
 
-def test_the_bootstrap_resamples_within_games_and_not_across_them():
+def test_differences_between_games_do_not_widen_the_interval():
     estimate = estimates.interquartile_mean([np.zeros(6), np.ones(6)])
     assert (estimate.low, estimate.value, estimate.high) == (0.5, 0.5, 0.5)
 
 
-def test_the_interval_matches_a_bootstrap_written_as_a_loop():
+def test_with_many_runs_the_interval_matches_a_bootstrap_written_as_a_loop():
     rng = np.random.default_rng(1)
-    scores = [rng.normal(0, 1, 7), rng.normal(1, 2, 9)]
+    scores = [rng.normal(0, 1, 140), rng.normal(1, 2, 180)]
     draws = [
-        np.mean(sorted(value for game in scores for value in game[rng.integers(len(game), size=len(game))])[4:12])
-        for _ in range(4000)
+        np.sort(np.concatenate([rng.choice(game, len(game)) for game in scores]))[80:240].mean() for _ in range(4000)
     ]
     estimate = estimates.interquartile_mean(scores)
-    # Three standard errors of the difference of these percentiles, from 2,000 and from 4,000 draws.
     tolerance = 0.22 * np.std(draws)
     assert [estimate.low, estimate.high] == pytest.approx(np.percentile(draws, [2.5, 97.5]), abs=tolerance)
 
@@ -81,15 +79,17 @@ def test_a_score_is_the_mean_of_the_last_tenth_without_what_was_not_measured(tmp
     assert by_run(comparison, "status") == {"a": "scored", "b": "no episodes"}
 
 
-def test_runs_of_mixed_lengths_are_scored_at_the_shortest_finished_one(tmp_path):
+def test_a_groups_runs_are_scored_at_its_longest_finished_one(tmp_path):
     write_run(tmp_path / "long", [1, 2, 3, 4])
     write_run(tmp_path / "short", [10, 20], seed=1)
     write_run(tmp_path / "started", [100], seed=2, planned=4)
     write_run(tmp_path / "waiting", [], seed=3, planned=4)
+    write_run(tmp_path / "going_on", [5, 6, 7, 8, 9], seed=4, planned=8)
     comparison = compare(tmp_path)
-    assert by_run(comparison, "score") == {"long": 2, "short": 20}
-    assert [note.rpartition(": ")[2] for note in comparison.notes] == ["started; waiting."] * 2 + ["long."]
-    assert by_run(compare(tmp_path, frames=3000), "score") == {"long": 3}
+    assert by_run(comparison, "score") == {"long": 4, "going_on": 8}
+    named = [note.rpartition(": ")[2] for note in comparison.notes]
+    assert named == ["going_on; started; waiting.", "short; started; waiting.", "going_on."]
+    assert by_run(compare(tmp_path, frames=2000), "score") == {"long": 2, "short": 20, "going_on": 6}
 
 
 def test_a_sweep_with_no_finished_run_is_scored_where_half_of_it_has_arrived(tmp_path):

@@ -119,6 +119,20 @@ def test_a_mistake_is_named_and_nothing_is_written(tmp_path, monkeypatch, capsys
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
+@pytest.mark.parametrize(("obstacle", "out"), [("page_files", "page.html"), ("taken", "taken/page.html")])
+def test_an_output_that_cannot_be_written_is_refused_before_any_run_is_read(tmp_path, capsys, obstacle, out):
+    (tmp_path / obstacle).touch()
+    assert run_report(tmp_path / "missing", f"--out={tmp_path / out}") == cli.REFUSED
+    assert f"{tmp_path / obstacle} is not a folder" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == [obstacle]
+
+
+def test_each_table_of_scores_gives_their_frames(page):
+    for name in ("scores", "runs", "interquartile_mean", "probability_of_improvement", "paired_differences"):
+        assert {row["at_frames"] for row in read_csv(page, name)} == {"2000"}
+    assert Parsed(page).text.count("At frames") == 5
+
+
 def test_diagnostics_of_many_games_are_pooled_in_the_figure_and_kept_apart_in_the_csv(tmp_path):
     means = {game: float(index) for index, game in enumerate("ABCDEFG")}
     for game, mean in means.items():

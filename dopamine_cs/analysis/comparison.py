@@ -1,21 +1,23 @@
 """Everything that a report says about a set of runs, as tables."""
 
+import collections
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from dopamine_cs.analysis import estimates, paired, references, scores
+from dopamine_cs.analysis import estimates, matching, paired, references, scores
 from dopamine_cs.analysis.discovery import Run
-from dopamine_cs.analysis.groups import baseline_of, differences, group_runs, repeats
+from dopamine_cs.analysis.groups import Group, differences, group_runs, repeats
 from dopamine_cs.analysis.runs import describe, metrics_of
 from dopamine_cs.errors import UserError, did_you_mean
 
 DEFAULT_BASELINE = "uncorrected"
 _ESTIMATE_COLUMNS = [field.name for field in dataclasses.fields(estimates.Estimate)]
 _MAX_NAMES = 6
+_Pair = tuple[Group, Group, pd.DataFrame, pd.DataFrame]  # A group, its baseline, and their scores at a shared length.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,20 +45,21 @@ class Comparison:
 
         repeated = repeats(self.groups)
         counted = [run for run in runs if run not in repeated]
-        self._horizons = scores.horizons(counted)
-        if options.frames:
-            self._horizons = dict.fromkeys(self._horizons, options.frames)
-            if options.frames > (longest := max(run.frames for run in runs)):
-                raise UserError(f"--frames is {options.frames:,}, but the longest run has {longest:,}.")
+        if options.frames and options.frames > (longest := max(run.frames for run in runs)):
+            raise UserError(f"--frames is {options.frames:,}, but the longest run has {longest:,}.")
+        self._cells = {group: self._cells_of(group, repeated) for group in self.groups}
+        self._lengths = {run: c.length for cells in self._cells.values() for c in cells.values() for run in c.runs}
 
         described = describe(runs, self.groups)
         self.iterations = described.merge(metrics_of(counted), on="run")
         self.runs = described.join(pd.DataFrame(self._outcome(run, run in repeated) for run in runs))
+        self.runs["at_frames"] = self.runs["at_frames"].astype("Int64")
         self.runs["human_normalized"] = references.human_normalized(self.runs["score"], self.runs["game"])
         self._scored = self.runs.dropna(subset="score")
         self._note_exceptions(counted)
         self.game_scores = self._game_scores()
         self.iqm = self._iqm()
+        self._pairs = self._pair_with_baselines()
         self.improvement = self._improvement()
         self.paired_differences = self._paired_differences()
 
@@ -69,12 +72,19 @@ class Comparison:
             dtype=object,  # Keeps whole numbers whole beside the gaps.
         )
 
+    def _cells_of(self, group: Group, repeated: set[Run]) -> dict[str, scores.Cell]:
+        by_game = collections.defaultdict(list)
+        for run in group.runs:
+            if run not in repeated:
+                by_game[run.game].append(run)
+        return {game: cell for game, runs in by_game.items() if (cell := scores.cell_of(runs, self.options.frames))}
+
     def _outcome(self, run: Run, repeated: bool) -> dict[str, object]:
-        horizon = self._horizons.get(run.game, 0)
-        score = math.nan if repeated else scores.final_score(run, self.options.metric, horizon)
+        length = self._lengths.get(run)
+        score = scores.final_score(run, self.options.metric, length) if length else math.nan
         if repeated:
             status = "repeat"
-        elif run.frames < horizon or run.metrics.empty:
+        elif not length:
             status = "too short"
         else:
             status = "no episodes" if math.isnan(score) else "scored"
@@ -84,61 +94,80 @@ class Comparison:
             "frames": run.frames,
             "status": status,
             "score": score,
+            "at_frames": scores.score_frames(run, length) if length else None,
         }
 
     def _game_scores(self) -> pd.DataFrame:
         by_cell = self._scored.groupby(["game", "group"])
         table = estimates.mean_over_seeds(by_cell["score"]).reset_index()
-        table.insert(2, "at_frames", table["game"].map(self._horizons))
-        return table.assign(human_normalized=references.human_normalized(table["mean"], table["game"]))
+        table.insert(2, "at_frames", by_cell["at_frames"].min().to_numpy(int))
+        return table.assign(
+            human_normalized=references.human_normalized(table["mean"], table["game"]),
+            at_frames_max=by_cell["at_frames"].max().to_numpy(int),
+        )
 
-    def _by_group_and_game(self, column: str) -> dict[str, dict[str, np.ndarray]]:
-        samples: dict[str, dict[str, np.ndarray]] = {group.label: {} for group in self.groups}
-        for (label, game), values in self._scored.dropna(subset=column).groupby(["group", "game"])[column]:
-            samples[label][game] = values.to_numpy()
-        return samples
+    def _scores_at(self, group: Group, lengths: matching.Lengths) -> pd.DataFrame:
+        cuts = ((self._cells[group][game], length) for game, length in lengths.items())
+        return scores.score_table(cuts, self.options.metric)
 
     def _iqm(self) -> pd.DataFrame:
-        """Means over different games do not compare, so each group's set of games gets all groups that cover it."""
-        samples = self._by_group_and_game("human_normalized")
-        game_sets = sorted({tuple(by_game) for by_game in samples.values() if by_game}, key=lambda s: (-len(s), s))
+        """Means over different games or at different lengths do not compare, so each gets its own panel."""
+        normalizable = set(self._scored.dropna(subset="human_normalized")[["group", "game"]].itertuples(index=False))
+        cells = {
+            group: {game: cell for game, cell in by_game.items() if (group.label, game) in normalizable}
+            for group, by_game in self._cells.items()
+        }
         rows = []
-        for games in game_sets:
-            for label, by_game in samples.items():
-                if by_game.keys() >= set(games):
-                    strata = [by_game[game] for game in games]
-                    estimate = estimates.interquartile_mean(strata)
-                    rows.append((games, label, len(estimate.single_runs), *dataclasses.astuple(estimate)))
-        return pd.DataFrame(rows, columns=["games", "group", "runs", *_ESTIMATE_COLUMNS])
+        for panel, (lengths, members) in enumerate(matching.panels(cells), 1):
+            for group in members:
+                table = self._scores_at(group, lengths)
+                if (samples := _by_game(table, "human_normalized")).keys() == lengths.keys():
+                    estimate = dataclasses.astuple(estimates.interquartile_mean(list(samples.values())))
+                    rows.append((tuple(lengths), group.label, len(table), *estimate, *scores.span(table), panel))
+        return pd.DataFrame(rows, columns=["games", "group", "runs", *_ESTIMATE_COLUMNS, *scores.SPAN, "panel"])
 
-    def _improvement(self) -> pd.DataFrame:
-        samples = self._by_group_and_game("score")
-        rows, unmatched, confounded = [], [], []
+    def _pair_with_baselines(self) -> list[_Pair]:
+        pairs, unmatched, confounded = [], [], []
         for group in self.groups:
-            baseline = baseline_of(group, self.baselines)
-            ours, theirs = samples[group.label], samples[baseline.label] if baseline else {}
-            if baseline and (games := tuple(game for game in ours if game in theirs)):
-                estimate = estimates.probability_of_improvement([ours[g] for g in games], [theirs[g] for g in games])
-                rows.append((games, group.label, baseline.label, *dataclasses.astuple(estimate)))
-                if group.method != baseline.method and differences(group, baseline):
-                    confounded.append(group.label)
-            elif self.baselines and group not in self.baselines:
+            if not self.baselines or group in self.baselines:
+                continue
+            baseline = matching.choose_baseline(group, self.baselines, self._cells)
+            if not baseline or not (found := list(self._pairs_of(group, baseline))):
                 unmatched.append(group.label)
+                continue
+            pairs += found
+            if group.method != baseline.method and differences(group, baseline):
+                confounded.append(group.label)
         self._note(
-            "No probability of improvement, as no single baseline is nearest in settings and shares a scored game "
-            "(--baseline takes a group's label)",
+            "No probability of improvement, as no single baseline is nearest in settings and has a score on the same "
+            "game at the same frames (--baseline takes a group's label)",
             unmatched,
         )
         self._note("Compared with a baseline that differs in settings as well as in method", confounded)
-        return pd.DataFrame(rows, columns=["games", "group", "baseline", *_ESTIMATE_COLUMNS])
+        return pairs
+
+    def _pairs_of(self, group: Group, baseline: Group) -> Iterator[_Pair]:
+        for lengths in matching.comparisons(self._cells[group], self._cells[baseline]):
+            ours, theirs = self._scores_at(group, lengths), self._scores_at(baseline, lengths)
+            if games := set(ours["game"]) & set(theirs["game"]):
+                yield group, baseline, ours[ours["game"].isin(games)], theirs[theirs["game"].isin(games)]
+
+    def _improvement(self) -> pd.DataFrame:
+        rows = []
+        for group, baseline, *tables in self._pairs:
+            ours, theirs = (_by_game(table, "score") for table in tables)
+            estimate = estimates.probability_of_improvement(list(ours.values()), list(theirs.values()))
+            rows.append(
+                (tuple(ours), group.label, baseline.label, *dataclasses.astuple(estimate), *scores.span(*tables))
+            )
+        return pd.DataFrame(rows, columns=["games", "group", "baseline", *_ESTIMATE_COLUMNS, *scores.SPAN])
 
     def _paired_differences(self) -> pd.DataFrame:
-        seeded = {g.label: self._scored[self._scored["group"] == g.label] for g in self.groups if g.is_seeded}
         rows = [
-            (group, baseline, *row)
-            for group, baseline in zip(self.improvement["group"], self.improvement["baseline"], strict=True)
-            if group in seeded and baseline in seeded
-            for row in paired.differences(seeded[group], seeded[baseline])
+            (group.label, baseline.label, *row)
+            for group, baseline, ours, theirs in self._pairs
+            if group.is_seeded and baseline.is_seeded
+            for row in paired.differences(ours, theirs)
         ]
         return pd.DataFrame(rows, columns=["group", "baseline", *paired.Difference._fields])
 
@@ -148,8 +177,8 @@ class Comparison:
 
         self._note("Unfinished", [run.name for run in counted if not run.finished])
         self._note(
-            "Not scored, because they end before the frames at which their game is scored. If they failed, the "
-            "scores flatter their groups",
+            "Not scored, because they end before the frames at which their group is scored (see --frames). If they "
+            "failed, the scores flatter their groups",
             with_status("too short"),
         )
         self._note(
@@ -158,8 +187,8 @@ class Comparison:
         )
         self._note("Left out, because they repeat another run's settings, game and seed", with_status("repeat"))
         self._note(
-            "Scored before their end, so that all runs of a game are compared at the same frames (see --frames)",
-            [r.name for r in counted if len(r.metrics) > 1 and r.metrics["frames"].iloc[-2] >= self._horizons[r.game]],
+            "Scored before their end, at the same frames as the rest of their group (see --frames)",
+            list(self._scored.loc[self._scored["at_frames"] < self._scored["frames"], "run"]),
         )
         self._note(
             "Left out of the interquartile mean, for lack of reference scores",
@@ -177,6 +206,10 @@ class Comparison:
         if names:
             more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
             self.notes.append(f"{what}: {'; '.join(names[:_MAX_NAMES])}{more}.")
+
+
+def _by_game(table: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
+    return {game: values.to_numpy() for game, values in table.groupby("game")[column]}
 
 
 def name_games(games: Sequence[str]) -> str:

@@ -87,7 +87,7 @@ def intervals(tables: Sequence[tuple[str, pd.DataFrame]], styles: Styles, quanti
     labels = [_wrapped(label) for _, table in tables for label in table["group"]]
     label_width, label_height = _extent(labels)
     heights = [len(table) * (label_height + 0.16) + 0.1 for _, table in tables]
-    left, above, below = label_width + 0.3, 0.4, 0.55
+    left, above, below = label_width + 0.3, 0.55, 0.55
     width, height = left + 6.3, sum(heights) + len(tables) * (above + below)
     figure, top = Figure((width, height)), height
     for (title, table), inches in zip(tables, heights, strict=True):
@@ -103,7 +103,11 @@ def intervals(tables: Sequence[tuple[str, pd.DataFrame]], styles: Styles, quanti
             axes.vlines(row.value, y - 0.35, y + 0.35, color=colour, linewidth=2.5)
         axes.use_sticky_edges = False
         axes.set_yticks(range(len(table)), [_wrapped(label) for label in table["group"]])
-        axes.set(title=textwrap.shorten(title, 85), xlabel=quantity, ylim=(len(table) - 0.5, -0.5))
+        axes.set(
+            title="\n".join(textwrap.shorten(line, 85) for line in title.split("\n")),
+            xlabel=quantity,
+            ylim=(len(table) - 0.5, -0.5),
+        )
         axes.grid(False, axis="y")
         if chance:
             axes.axvline(0.5, color="0.4", linestyle="--", linewidth=1)
@@ -115,8 +119,9 @@ def _draw_curves(axes: Axes, curves: Curves, game: str, styles: Styles) -> None:
     for (group, _), run in curves.single_runs[curves.single_runs["game"] == game].groupby(["group", "run"]):
         axes.plot(run["frames"], run["value"], linewidth=0.8, alpha=0.5, **_marker(run, 2), **styles[group])
     for group, points in curves.means[curves.means["game"] == game].groupby("group"):
-        # The mean of a few runs would jump where one of them ends.
-        mean = points["mean"].where(points["runs"] >= min(MIN_SEEDS, points["runs"].max()))
+        # The mean of a few runs would jump where one of them ends. Those that end in the first half are pilots.
+        full_runs = points["runs"].iloc[(len(points) - 1) // 2 :].max()
+        mean = points["mean"].where(points["runs"] >= min(MIN_SEEDS, full_runs))
         axes.plot(points["frames"], mean, linewidth=1.7, **_marker(points, 3.5), **styles[group])
         if points["low"].notna().any():
             colour = styles[group]["color"]

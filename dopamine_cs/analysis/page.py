@@ -18,10 +18,14 @@ _OPEN_ROWS = 30  # Longer tables start folded.
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
+def folder_of(page: pathlib.Path) -> pathlib.Path:
+    return page.with_name(f"{page.stem}_files")
+
+
 class Page:
     def __init__(self, path: pathlib.Path):
         self._path = path
-        self.folder = path.with_name(f"{path.stem}_files")
+        self.folder = folder_of(path)
         self._parts: list[str] = []
         self._attachments: dict[str, bytes] = {}
 

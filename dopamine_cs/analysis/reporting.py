@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from dopamine_cs import writable
 from dopamine_cs.analysis import curves, figures, paired
 from dopamine_cs.analysis.comparison import DEFAULT_BASELINE, Comparison, Options, name_games
 from dopamine_cs.analysis.discovery import HISTOGRAM, find_runs
-from dopamine_cs.analysis.estimates import CONFIDENCE, MIN_SEEDS, RESAMPLES
-from dopamine_cs.analysis.page import Page
+from dopamine_cs.analysis.estimates import CONFIDENCE, MIN_SEEDS
+from dopamine_cs.analysis.page import Page, folder_of
+from dopamine_cs.analysis.scores import SPAN
 
 _DIAGNOSTICS = {
     "effective_sample_fraction": "Effective sample fraction",
@@ -29,6 +31,8 @@ _INTERVAL = f"{CONFIDENCE:.0%} interval"
 
 def write_report(folders: Sequence[str], out: pathlib.Path, options: Options) -> tuple[pathlib.Path, list[str]]:
     """Returns the folder of figures and tables, and the notes that head the page."""
+    writable.require_file(out)
+    writable.require_folder(folder_of(out))
     runs, problems = find_runs(folders)
     comparison = Comparison(runs, options)
     notes = [*problems, *comparison.notes]
@@ -62,10 +66,12 @@ def _interquartile_mean(page: Page, comparison: Comparison, styles: figures.Styl
         page.paragraph("No run has a score in a game with reference scores.")
         return
     page.paragraph(
-        f"Random play is 0 and the human is 1. A bar is a {_INTERVAL} from {RESAMPLES:,} bootstrap resamples of "
-        f"the runs within each game. Where a game has under {MIN_SEEDS} seeds, dots show the single runs instead."
+        f"Random play is 0 and the human is 1. A bar is a {_INTERVAL}. Where a game has under {MIN_SEEDS} seeds, dots "
+        "show the single runs instead. Each length has its own panel, in which longer groups are cut to that length."
     )
-    panels = [(name_games(games), table) for games, table in comparison.iqm.groupby("games", sort=False)]
+    panels = [
+        (_title(name_games(table["games"].iloc[0]), table), table) for _, table in comparison.iqm.groupby("panel")
+    ]
     figure = figures.intervals(panels, styles, "Human-normalised score", chance=False)
     page.figure(_IQM, figure, "The interquartile mean of each group")
     _estimates(page, _IQM, comparison.iqm, "Interquartile mean")
@@ -81,13 +87,14 @@ def _improvement(page: Page, comparison: Comparison, styles: figures.Styles) -> 
         )
         return
     page.paragraph(
-        "The chance that a run scores above a run of the baseline, averaged over the games that both have. A tie "
-        f"counts half, and 0.5 means no difference. A bar is a bootstrap {_INTERVAL}. Under {MIN_SEEDS} seeds, a dot "
-        "shows the share of the baseline's runs that one run beats."
+        "The chance that a run scores above a run of the baseline, averaged over the games that both have, at the "
+        f"length that the two share. A tie counts half, and 0.5 means no difference. A bar is a {_INTERVAL}. Under "
+        f"{MIN_SEEDS} seeds, a dot shows the share of the baseline's runs that one run beats."
     )
+    longest_first = comparison.improvement.sort_values("at_frames", ascending=False, kind="stable")
     panels = [
-        (f"{name_games(games)}: over {baseline}", table)
-        for (games, baseline), table in comparison.improvement.groupby(["games", "baseline"], sort=False)
+        (_title(f"{name_games(games)}: over {baseline}", table), table)
+        for (games, baseline, *_), table in longest_first.groupby(["games", "baseline", *SPAN], sort=False)
     ]
     figure = figures.intervals(panels, styles, "Probability of improvement", chance=True)
     page.figure(_IMPROVEMENT, figure, "Each group's probability of improvement over its baseline")
@@ -96,8 +103,8 @@ def _improvement(page: Page, comparison: Comparison, styles: figures.Styles) -> 
 
 def _estimates(page: Page, name: str, estimates: pd.DataFrame, quantity: str) -> None:
     table = estimates.drop(columns="single_runs")
-    shown = table.drop(columns=["value", "low", "high"]).assign(games=table["games"].map(name_games))
-    numbers = {quantity: table["value"].map(_number), _INTERVAL: _intervals(table)}
+    shown = table.drop(columns=["value", "low", "high", *SPAN]).assign(games=table["games"].map(name_games))
+    numbers = {"At frames": _spans(table), quantity: table["value"].map(_number), _INTERVAL: _intervals(table)}
     page.table(shown.rename(columns=str.capitalize).assign(**numbers))
     page.csv(name, table.assign(games=table["games"].map(" ".join)).rename(columns={"value": name}))
 
@@ -146,11 +153,12 @@ def _ratio_diagnostics(page: Page, comparison: Comparison, styles: figures.Style
 
 def _game_scores(page: Page, comparison: Comparison) -> None:
     page.heading("Scores by game")
+    page.paragraph("Each group is scored at its own length. Rows at different frames do not compare.")
     table = comparison.game_scores
     shown = {
         "Game": table["game"],
         "Group": table["group"],
-        "At frames": table["at_frames"].map("{:,}".format),
+        "At frames": _spans(table),
         "Runs": table["runs"],
         "Mean score": table["mean"].map(_number),
         f"{_INTERVAL} (t)": _intervals(table),
@@ -174,6 +182,7 @@ def _paired_differences(page: Page, comparison: Comparison) -> None:
         "Baseline": table["baseline"],
         "Games": table["games"].map(name_games),
         "Scale": table["scale"].map({paired.RAW: "Score", paired.NORMALIZED: "Human-normalised"}),
+        "At frames": _spans(table),
         "Seeds": table["seeds"],
         "Difference": table["difference"].map(_number),
         f"{_INTERVAL} (t)": _intervals(table),
@@ -188,10 +197,23 @@ def _runs(page: Page, comparison: Comparison) -> None:
     shown = table[["run", "group", "game", "seed", "status"]].assign(
         iterations=[f"{row.iterations} of {row.planned_iterations}" for row in table.itertuples()],
         score=table["score"].map(_number),
+        **{"at frames": ["" if pd.isna(frames) else f"{frames:,}" for frames in table["at_frames"]]},
     )
     page.table(shown.rename(columns=str.capitalize))
     page.csv("runs", table)
     page.csv("iterations", comparison.iterations.drop(columns=HISTOGRAM, errors="ignore"))
+
+
+def _title(subject: str, table: pd.DataFrame) -> str:
+    return f"{subject}\nat {_span(table['at_frames'].min(), table['at_frames_max'].max())} frames"
+
+
+def _spans(table: pd.DataFrame) -> list[str]:
+    return [_span(*row) for row in table[SPAN].itertuples(index=False)]
+
+
+def _span(fewest: int, most: int) -> str:
+    return f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
 
 
 def _intervals(table: pd.DataFrame) -> list[str]:

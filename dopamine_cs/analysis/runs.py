@@ -13,8 +13,8 @@ from dopamine_cs.analysis.groups import Group, group_runs, varied_settings
 def load_runs(*folders: str | os.PathLike[str]) -> pd.DataFrame:
     """A row per run and iteration, for the runs at any depth under `folders`.
 
-    The columns are `run`, `group`, `method`, `game`, `seed` and `finished`, one per setting that varies among the
-    runs, and the metrics. A run that cannot be read is left out with a warning.
+    The columns are `run`, `group`, `method`, `game`, `seed` and `finished`, `code` and `version` where recorded, one
+    per setting that varies among the runs, and the metrics. A run that cannot be read is left out with a warning.
     """
     runs, problems = find_runs(folders)
     for problem in problems:
@@ -24,15 +24,17 @@ def load_runs(*folders: str | os.PathLike[str]) -> pd.DataFrame:
 
 def describe(runs: Sequence[Run], groups: Sequence[Group]) -> pd.DataFrame:
     """A row per run."""
-    labels = {run: group.label for group in groups for run in group.runs}
+    group_of = {run: group for group in groups for run in group.runs}
+    recorded = {"code": [run.code or None for run in runs], "version": [run.origin.version or None for run in runs]}
     return pd.DataFrame(
         {
             "run": [run.name for run in runs],
-            "group": [labels[run] for run in runs],
-            "method": [run.method for run in runs],
+            "group": [group_of[run].label for run in runs],
+            "method": [group_of[run].method for run in runs],
             "game": [run.game for run in runs],
             "seed": pd.array([run.seed for run in runs]),
             "finished": [run.finished for run in runs],
+            **{name: values for name, values in recorded.items() if any(values)},
             **{name: [run.settings.get(name) for run in runs] for name in varied_settings(runs)},
         }
     )
