@@ -12,8 +12,9 @@ from support import contents, train
 import dopamine_cs
 from dopamine_cs import analyze, check_device, evaluate
 from dopamine_cs.analysis.discrimination import Discrimination, Sample
+from dopamine_cs.environments.emulators import Emulators
 from dopamine_cs.errors import UserError
-from dopamine_cs.experiments import extremes, off_policyness, validity, video
+from dopamine_cs.experiments import extremes, off_policyness, video, walks
 from dopamine_cs.learning.model import write_variables
 from dopamine_cs.runs import files
 
@@ -88,12 +89,15 @@ def test_the_auc_equals_mann_whitneys_and_a_true_ratio_lies_on_the_diagonal():
     np.testing.assert_allclose(*test.by_decile(), rtol=0.15)
 
 
-def test_states_count_from_the_switch_with_geometric_weights(agent):
-    throughout, switched, too_late = validity._play(agent, [None, 55, 60], 0.5, np.random.default_rng(0))
-    assert throughout.scores[:, 1].tolist() == list(range(60)) and set(throughout.weights) == {1}
-    assert switched.scores[:, 1].tolist() == [55, 56, 57, 58, 59]
-    assert switched.weights.tolist() == [1, 0.5, 0.25, 0.125, 0.0625]
-    assert len(too_late.weights) == 0
+def test_walks_in_the_emulator_have_geometric_weights_and_end_at_the_time_limit(agent):
+    emulators = Emulators(agent.config.protocol, 2, 1, pausable=True)
+    random_play, from_steps, from_starts = walks.collect(emulators, agent, 0.5, 0.9, 4, np.random.default_rng(0))
+    assert all(game.scores[:, walks.STEP].tolist() == list(range(60)) for game in random_play + from_starts)
+    assert all(game.scores[0, walks.RATIO] == 1 for game in random_play + from_starts)
+    for group, first_weight in (from_steps, 0.1), (from_starts, 0.9):
+        for scores, weights, episodes in group:
+            assert scores[-1, walks.STEP] == 59
+            assert weights / episodes == pytest.approx(first_weight * 0.9 ** np.arange(len(scores)))
 
 
 @pytest.mark.parametrize(("target_epsilon", "afresh"), [(0.1, True), (0.5, False)])

@@ -4,47 +4,61 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 _RESAMPLES = 1000
 
 
 class Sample(NamedTuple):
-    """The states of one episode."""
+    """The states of one game or walk."""
 
     scores: np.ndarray  # [states, kinds of score]
     weights: np.ndarray
+    episodes: float = 1.0  # How many it stands for.
 
 
 class Discrimination:
-    def __init__(self, positives: Sequence[Sample], negatives: Sequence[Sample], column: int):
-        self._groups = (positives, negatives)
-        scores = [np.concatenate([episode.scores[:, column] for episode in group]) for group in self._groups]
-        self._levels, ranks = np.unique(np.concatenate(scores), return_inverse=True)
-        self._ranks = np.split(ranks, [len(scores[0])])
-        self._weights = [np.concatenate([episode.weights for episode in group]) for group in self._groups]
+    """`openings` are more positives. An episode of them counts 1/L, where L is the negatives' mean length."""
 
-    def auc(self, weights: Sequence[np.ndarray] | None = None) -> float:
+    def __init__(
+        self, positives: Sequence[Sample], negatives: Sequence[Sample], column: int, openings: Sequence[Sample] = ()
+    ):
+        groups = [positives, negatives, openings] if openings else [positives, negatives]
+        self._levels = np.unique(np.concatenate([sample.scores[:, column] for group in groups for sample in group]))
+        self._masses = [self._mass_by_level(group, column) for group in groups]
+        self._episodes = [np.array([sample.episodes for sample in group]) for group in groups]
+
+    def auc(self, repeats: Sequence[np.ndarray] | None = None) -> float:
         """The chance that a positive outscores a negative, with ties counting half."""
-        positive, negative = self._shares(weights or self._weights)
+        positive, negative = self._shares(repeats)
         return float(positive @ (np.cumsum(negative) - negative / 2))
 
     def resampled_aucs(self, rng: np.random.Generator) -> np.ndarray:
-        """Resamples whole episodes, since the states of one are far from independent."""
-        lengths = [[len(episode.weights) for episode in group] for group in self._groups]
-
-        def resampled(weights: np.ndarray, sizes: list[int]) -> np.ndarray:
-            return weights * np.repeat(rng.multinomial(len(sizes), np.ones(len(sizes)) / len(sizes)), sizes)
-
-        return np.array([self.auc(list(map(resampled, self._weights, lengths))) for _ in range(_RESAMPLES)])
+        """Resamples whole samples, since the states of one are far from independent, and each group apart."""
+        sizes = [len(episodes) for episodes in self._episodes]
+        return np.array([self.auc([rng.multinomial(n, np.ones(n) / n) for n in sizes]) for _ in range(_RESAMPLES)])
 
     def by_decile(self) -> tuple[np.ndarray, np.ndarray]:
         """Per decile of the negatives' scores: their mean over the overall mean, and the ratio of the two shares."""
-        positive, negative = self._shares(self._weights)
+        positive, negative = self._shares()
         decile = np.minimum(10 * (np.cumsum(negative) - negative / 2), 9).astype(int)
         share, score, found = (np.bincount(decile, x, 10) for x in (negative, negative * self._levels, positive))
         filled = share > 0
         return score[filled] / share[filled] / score.sum(), found[filled] / share[filled]
 
-    def _shares(self, weights: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Each group's distribution over the distinct scores."""
-        return [np.bincount(r, w, len(self._levels)) / w.sum() for r, w in zip(self._ranks, weights, strict=True)]
+    def _mass_by_level(self, group: Sequence[Sample], column: int) -> sparse.csr_array:
+        """[distinct scores, samples]."""
+        ranks = np.searchsorted(self._levels, np.concatenate([sample.scores[:, column] for sample in group]))
+        owners = np.repeat(np.arange(len(group)), [len(sample.weights) for sample in group])
+        weights = np.concatenate([sample.weights for sample in group])
+        return sparse.csr_array((weights, (ranks, owners)), (len(self._levels), len(group)))
+
+    def _shares(self, repeats: Sequence[np.ndarray] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The positives' and the negatives' distribution over the distinct scores, with each sample repeated."""
+        repeats = repeats or [np.ones(len(episodes)) for episodes in self._episodes]
+        positive, negative, *openings = (
+            mass @ times / (episodes @ times)
+            for mass, episodes, times in zip(self._masses, self._episodes, repeats, strict=True)
+        )
+        positive += sum(openings) / negative.sum()
+        return positive / positive.sum(), negative / negative.sum()
