@@ -17,7 +17,7 @@ from dopamine_cs.dopamine_compat import rainbow_agent
 from dopamine_cs.learning import categorical_ratios, diagnostics, distributions, optimizers
 from dopamine_cs.learning.learner import policy_quotient
 from dopamine_cs.learning.ratio_base import RatioBatch, RatioProblem
-from dopamine_cs.learning.regression_ratios import COPRatio
+from dopamine_cs.learning.regression_ratios import COPRatio, QuantileLogRatio
 from dopamine_cs.learning.value_models import C51, QRDQN
 
 CASES = json.loads((DATA / "ratio_targets.json").read_text())
@@ -88,6 +88,37 @@ def test_the_quantile_loss_equals_a_double_loop(kappa):
             expected += abs((2 * index + 1) / 10 - (error < 0)) * size / 5
     loss = QRDQN(5, kappa).loss(floats([quantiles]), floats([bootstrap]), floats([1]), floats([0.9]))
     assert float(loss[0]) == pytest.approx(expected, rel=1e-5)
+
+
+def quantile_loss(model, source, arrival, rho, first=False):
+    batch = RatioBatch(arrival, floats([source]), None, floats([rho]), tf.constant([first]), floats([1]))
+    return float(model.loss(batch)[0][0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "first", "targets"),
+    [
+        # The fourth roots of 1 and 81 are 1 and 3, which 20.5 scales back to a mean of 41.
+        ({}, False, [0.97 * 2 * 20.5 + 0.03, 0.97 * 2 * 61.5 + 0.03]),
+        ({"tempering": 0.5, "ratio_max": 100}, False, [0.97 * 2 * 8.2 + 0.03, 100]),
+        ({}, True, [0.97 * 2 + 0.03] * 2),
+    ],
+)
+def test_the_quantile_models_target_is_the_log_of_the_tempered_one_up_to_a_cap(settings, first, targets):
+    model = QuantileLogRatio(PROBLEM, 2, **settings)
+    for arrival in np.random.default_rng(0).uniform(0, 6, (10, 2)):
+        errors = np.log(targets)[:, None] - arrival
+        expected = (errors * ([0.25, 0.75] - 1.0 * (errors < 0))).sum() / 2
+        assert quantile_loss(model, np.log([1, 81]), floats([arrival]), 2, first) == pytest.approx(expected, rel=1e-5)
+    assert float(model.ratio(floats([np.log([1, 81])]))[0]) == pytest.approx(41)
+
+
+@pytest.mark.parametrize("discount", [0.0, 0.97, 1.0])
+@pytest.mark.parametrize("outputs", [[1e4, 1e4], [-1e4, -1e4], [-1e4, 1e4]])
+def test_the_quantile_model_stays_finite_whatever_the_network_says(discount, outputs):
+    model = QuantileLogRatio(RatioProblem(4, 0.5, discount), 2)
+    assert 0 < model.ratio(floats([outputs])) < np.inf
+    assert all(np.isfinite(quantile_loss(model, outputs, floats([outputs]), rho)) for rho in (1e-30, 1e30))
 
 
 def test_the_cramer_loss_is_half_the_squared_energy_distance():

@@ -159,6 +159,7 @@ def test_given_room_each_model_reaches_the_limit_of_its_unprojected_operator(epi
     wide = np.geomspace(1e-2, 1e6, 400)
     assert fixed_points.binned_ratio(shift, 0.3, wide) == pytest.approx(shift.exact_ratio(0.3))
     assert fixed_points.tempered_ratio(shift, 0.3, wide, 0.5) == pytest.approx(shift.exact_ratio(0.3))
+    assert fixed_points.quantile_log_ratio(shift, 0.3, 1000) == pytest.approx(shift.exact_ratio(0.3), rel=2e-3)
 
     # E exp(W) for W = log(rho_1) + g log(rho_2) + ... is a product of matrices, the deepest step first.
     expected = np.ones(STATES)
@@ -166,7 +167,13 @@ def test_given_room_each_model_reaches_the_limit_of_its_unprojected_operator(epi
         expected = np.tensordot(shift.quotients ** (0.3**depth), shift.predecessors, 1) @ np.append(expected, 1)
     expected = shift.over_all_visits(expected)
     assert fixed_points.log_ratio(shift, 0.3, np.geomspace(0.1, 10, 400)) == pytest.approx(expected, rel=1e-3)
-    assert fixed_points.quantile_log_ratio(shift, 0.3, 1000) == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize(("name", "error"), [("grid", 0.040), ("chain", 0.002), ("episodic", 0.005)])
+def test_the_quantile_models_limit_has_the_error_that_a_separate_implementation_found(name, error):
+    shift = greedy_shift(finite_mdps.load(name, None))
+    limit = fixed_points.quantile_log_ratio(shift, 0.97, 51)
+    assert shift.total_variation(limit, shift.exact_ratio(0.97)) == pytest.approx(error, abs=5e-4)
 
 
 def test_the_episodic_limit_of_penalized_cop_is_exact_without_the_penalty_and_has_mean_one_under_a_heavy_one():

@@ -40,7 +40,9 @@ _FIXED_POINTS: dict[type, Callable[[Any, Shift, float], np.ndarray | None]] = {
         shift, model.normalization_weight
     ),
     regression_ratios.QuantileLogRatio: lambda model, shift, g: (
-        None if model.kappa else fixed_points.quantile_log_ratio(shift, g, model.num_outputs)
+        None
+        if model.kappa
+        else fixed_points.quantile_log_ratio(shift, g, model.num_outputs, model.tempering, model.ratio_max)
     ),
 }
 

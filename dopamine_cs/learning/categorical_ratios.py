@@ -13,7 +13,6 @@ from dopamine_cs.learning import distributions
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
 
 CategoricalLoss = Literal["kl", "cramer"]
-_WIDEST_LOG_RANGE = 60.0  # Keeps every atom, and its square root, well inside float32.
 
 
 class CategoricalRatio(RatioModel):
@@ -33,7 +32,7 @@ class CategoricalRatio(RatioModel):
         log_low = np.log(ratio_min) if ratio_min else symmetric_exponent * np.log(epsilon)
         greedy_rho = problem.num_actions * (1 - epsilon) + epsilon
         log_high = np.log(ratio_max) if ratio_max else symmetric_exponent * np.log(greedy_rho)
-        if not -_WIDEST_LOG_RANGE < log_low < 0 < log_high < _WIDEST_LOG_RANGE:
+        if not -distributions.WIDEST_LOG_RANGE < log_low < 0 < log_high < distributions.WIDEST_LOG_RANGE:
             raise UserError(
                 f"{type(self).__name__}'s range must start below 1 and end above it, within e^-60 and e^60, but "
                 f"it is [e^{log_low:.3g}, e^{log_high:.3g}]. Change ratio_min, ratio_max, symmetric_exponent or "
@@ -139,8 +138,4 @@ class TemperedRatio(MultiplicativeRatio):
         self.tempering = tempering
 
     def move(self, atoms: tf.Tensor, probabilities: tf.Tensor, rho: tf.Tensor) -> tf.Tensor:
-        def mean(values: tf.Tensor) -> tf.Tensor:
-            return tf.reduce_sum(probabilities * values, axis=1, keepdims=True)
-
-        tempered = atoms**self.tempering
-        return super().move(tempered * (mean(atoms) / mean(tempered)), probabilities, rho)
+        return super().move(distributions.temper(atoms, probabilities, self.tempering), probabilities, rho)

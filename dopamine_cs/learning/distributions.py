@@ -3,6 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+WIDEST_LOG_RANGE = 60.0  # Keeps every ratio, and its square root, well inside float32.
+
 
 def project(positions: tf.Tensor, probabilities: tf.Tensor, atoms: np.ndarray) -> tf.Tensor:
     """The categorical projection (thesis, eq. 2.16) onto increasing atoms, evenly spaced or not.
@@ -16,6 +18,16 @@ def project(positions: tf.Tensor, probabilities: tf.Tensor, atoms: np.ndarray) -
     cumulative = tf.reduce_sum(share_at_or_below * probabilities[:, None, :], axis=2)
     total = tf.reduce_sum(probabilities, axis=1, keepdims=True)
     return tf.concat([cumulative, total], axis=1) - tf.pad(cumulative, [(0, 0), (1, 0)])
+
+
+def temper(values: tf.Tensor, probabilities: tf.Tensor, tempering: float) -> tf.Tensor:
+    """x -> x^t E[X] / E[X^t], which narrows a distribution of positive `values` [B, N] and keeps its mean."""
+
+    def mean(x: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(probabilities * x, axis=1, keepdims=True)
+
+    tempered = values**tempering
+    return tempered * (mean(values) / mean(tempered))
 
 
 def cross_entropy(target: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -1,10 +1,13 @@
 """Ratio models whose outputs are the ratio itself, or quantiles of its log."""
 
+import math
+from typing import Annotated
+
 import gin
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.checks import AtomCount, NonNegative
+from dopamine_cs.checks import AtomCount, Fraction, NonNegative, Range
 from dopamine_cs.learning import distributions
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
 
@@ -54,20 +57,36 @@ class COPRatio(ScalarRatio):
 
 @gin.configurable
 class QuantileLogRatio(RatioModel):
-    """Quantiles of w = log(ratio), moved to log(rho) + g w. Only kappa = 0 gives true quantiles."""
+    """Quantiles of w = log(ratio), moved to the log of TemperedRatio's target. Only kappa = 0 gives true quantiles.
 
-    def __init__(self, problem: RatioProblem, num_quantiles: AtomCount = 51, kappa: NonNegative = 0.0):
+    The plain target, log(rho) + g w, would shrink the ratio with every step of an episode.
+    """
+
+    def __init__(
+        self,
+        problem: RatioProblem,
+        num_quantiles: AtomCount = 51,
+        kappa: NonNegative = 0.0,
+        tempering: Fraction = 0.25,
+        ratio_max: Annotated[float, Range(1, 1e26, excludes_low=True)] = 300.0,
+    ):
         super().__init__(problem)
         self.num_outputs = num_quantiles
-        self.kappa = kappa
+        self.kappa, self.tempering, self.ratio_max = kappa, tempering, ratio_max
 
     def ratio(self, outputs: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(tf.exp(outputs), axis=1)
+        return tf.reduce_mean(_bounded_exp(outputs), axis=1)
 
     def distribution(self, outputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tf.exp(outputs), tf.ones_like(outputs) / self.num_outputs
+        return _bounded_exp(outputs), tf.ones_like(outputs) / self.num_outputs
 
     def loss(self, batch: RatioBatch) -> tuple[tf.Tensor, Metrics]:
-        source = tf.where(batch.first[:, None], 0.0, batch.source)
-        targets = tf.math.log(batch.rho)[:, None] + self.problem.discount * source
+        g, source = self.problem.discount, tf.where(batch.first[:, None], 0.0, batch.source)
+        moved = g * batch.rho[:, None] * distributions.temper(*self.distribution(source), self.tempering) + (1 - g)
+        # The floor matters only at g = 1, where nothing else keeps the logarithm finite.
+        targets = tf.math.log(tf.clip_by_value(moved, math.exp(-distributions.WIDEST_LOG_RANGE), self.ratio_max))
         return distributions.quantile_regression(targets, batch.arrival, self.kappa), {}
+
+
+def _bounded_exp(log_ratios: tf.Tensor) -> tf.Tensor:
+    return tf.exp(tf.clip_by_value(log_ratios, -distributions.WIDEST_LOG_RANGE, distributions.WIDEST_LOG_RANGE))

@@ -50,13 +50,21 @@ def tempered_ratio(shift: Shift, discount: float, ratios: np.ndarray, tempering:
     return _categorical_mean(shift, step, ratios)
 
 
-def quantile_log_ratio(shift: Shift, discount: float, count: int) -> np.ndarray:
-    """Eq. 4.7 followed by the quantile projection, which quantile regression reaches at kappa = 0."""
+def quantile_log_ratio(
+    shift: Shift, discount: float, count: int, tempering: float = 0.25, ratio_max: float = 300.0
+) -> np.ndarray:
+    """The tempered step, capped, and then the quantile projection, which quantile regression reaches at kappa = 0.
+
+    Quantiles of the log are the logs of the quantiles. No theorem says that this iteration converges.
+    """
     weights = np.hstack(list(shift.predecessors)).repeat(count, axis=1) / count
 
     def step(log_ratios: np.ndarray) -> np.ndarray:
-        moved = np.log(shift.quotients)[:, None] + discount * np.append(log_ratios, np.zeros(count))
-        return quantile_projection(Laws(moved.ravel(), weights), count)
+        ratios = np.exp(np.vstack([log_ratios, np.zeros(count)]))
+        powers = ratios**tempering
+        tempered = powers * (ratios.mean(axis=1) / powers.mean(axis=1))[:, None]
+        moved = discount * np.outer(shift.quotients, tempered) + 1 - discount
+        return quantile_projection(Laws(np.log(moved.clip(np.finfo(float).tiny, ratio_max)).ravel(), weights), count)
 
     log_ratios = fixed_point(step, np.zeros((len(shift.visits), count)), tolerance=1e-5)
     return shift.over_all_visits(np.exp(log_ratios).mean(axis=1))
