@@ -1,14 +1,15 @@
 """Trains a config's ratio model on a finite MDP, and measures it against the exact ratio."""
 
 import argparse
+import os
 import pathlib
 
-from dopamine_cs import cli, devices
+from dopamine_cs import cli, devices, writable
 
 
 def json_file(text: str) -> pathlib.Path:
-    path = pathlib.Path(text).expanduser()
-    if path.suffix != ".json" or path.is_dir():
+    path = pathlib.Path(os.path.expanduser(text))
+    if path.suffix != ".json":
         raise argparse.ArgumentTypeError(f"{text!r} is not the path of a .json file")
     return path
 
@@ -16,7 +17,7 @@ def json_file(text: str) -> pathlib.Path:
 def parse_flags() -> argparse.Namespace:
     flags = cli.parser("calibrate", __doc__)
     cli.add_gin_flags(flags)
-    flags.add_argument("--mdp", required=True, help="grid, chain, random, episodic, or an .npz file of your own")
+    flags.add_argument("--mdp", required=True, help="grid, chain, random, episodic, long, or an .npz file of your own")
     flags.add_argument("--out", required=True, type=json_file, help="a .json file; the plot goes beside it as .png")
     flags.add_argument("--seed", type=int, help="of the samples and the random MDP; overrides Runner.seed")
     cli.add_eager_flag(flags)
@@ -25,6 +26,13 @@ def parse_flags() -> argparse.Namespace:
 
 def main() -> None:
     flags = parse_flags()
+    for output in flags.out, flags.out.with_suffix(".png"):
+        writable.require_file(output)
+    import numpy as np
+
+    from dopamine_cs.environments import finite_mdps
+
+    finite_mdps.load(flags.mdp, np.random.default_rng(0))  # Only to refuse a bad one before the slow imports.
     devices.select("cpu", flags.eager)
     from dopamine_cs.experiments import calibration_report
 

@@ -1,3 +1,7 @@
+import io
+import tracemalloc
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -53,6 +57,56 @@ def test_a_malformed_mdp_is_refused_naming_the_file_the_array_and_the_row(tmp_pa
     with pytest.raises(UserError, match=r"mdp\.npz") as refusal:
         load(tmp_path, **arrays)
     assert complaint in str(refusal.value)
+
+
+def header(shape, descr="<f8"):
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": shape})
+    return file.getvalue()
+
+
+DAMAGED = {
+    "huge": header((10**5, 10**3, 10**5)),
+    "large enough to allocate": header((1000, 100, 1000)),
+    "beyond int64": header((10**30,)),
+    "overflowing to zero": header((2**32, 2**32)),
+    "empty but absurd": header((0, 2**62), "|u1"),
+    "negative": header((-1, 2, 4)) + CHAIN.tobytes(),
+    "truncated": header(CHAIN.shape) + CHAIN.tobytes()[:-3],
+    "huge items": header((4,), "|V2000000000"),
+    "arrays as items": header((4,), "(16000,16000)f8"),
+    "huge header": b"\x93NUMPY\x02\x00\xff\xff\xff\xff{",
+    "unclosed header": header((4,)).replace(b"}", b"("),
+    "no header": b"",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGED)
+def test_an_array_that_is_not_what_its_header_claims_is_refused_by_name_without_allocating_it(tmp_path, damage):
+    with zipfile.ZipFile(tmp_path / "mdp.npz", "w") as archive:
+        archive.writestr("transitions.npy", DAMAGED[damage])
+    tracemalloc.start()
+    try:
+        with pytest.raises(UserError, match=r"mdp\.npz: transitions is (damaged|not a plain array)"):
+            finite_mdps.load(str(tmp_path / "mdp.npz"), None)
+        assert tracemalloc.get_traced_memory()[1] < 10**7
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_a_file_with_any_byte_changed_or_its_end_missing_is_refused_or_read_right(tmp_path, save):
+    path = tmp_path / "mdp.npz"
+    save(path, transitions=np.asfortranarray(CHAIN, ">f8"), greedy_action=[1] * 4)
+    assert finite_mdps.load(str(path), None).transitions == pytest.approx(CHAIN)
+    whole = path.read_bytes()
+    for at, byte in enumerate(whole):
+        for rest in b"", *(bytes([byte ^ flip]) + whole[at + 1 :] for flip in (1, 255)):
+            path.write_bytes(whole[:at] + rest)
+            try:
+                assert np.allclose(finite_mdps.load(str(path), None).transitions, CHAIN)
+            except UserError as refusal:
+                assert "mdp.npz" in str(refusal)
 
 
 def test_a_file_that_is_no_npz_and_an_unknown_name_are_refused(tmp_path):

@@ -1,6 +1,9 @@
 """Finite MDPs: the built-in ones, and a user's own from an .npz file."""
 
+import contextlib
 import dataclasses
+import io
+import os
 import pathlib
 import zipfile
 import zlib
@@ -37,6 +40,14 @@ def episodic(side: int = 4) -> MDP:
     return dataclasses.replace(grid(side), start=(states == 0) * 1.0, terminal=states == states[-1])
 
 
+def long(length: int = 60, width: int = 3, slip: float = 0.1) -> MDP:
+    """A road that every step moves along, to its terminal end. Left, straight and right steer. Greedy goes right."""
+    along, across = np.divmod(np.arange(length * width + 1), width)
+    successors = [(along + 1) * width + (across + move).clip(0, width - 1) for move in (-1, 0, 1)]
+    transitions = _slippery([states.clip(max=length * width) for states in successors], slip)
+    return MDP(transitions, np.full(len(along), 2), (along == 0) / width, along == length)
+
+
 def random(rng: np.random.Generator, states: int = 30, actions: int = 4, successors: int = 3) -> MDP:
     """Each action leads to a few random states. Action 0's include the next state, so that all are reached."""
     targets = rng.integers(states, size=(states, actions, successors))
@@ -50,6 +61,7 @@ BUILT_IN: dict[str, Callable[[np.random.Generator], MDP]] = {
     "chain": lambda _: chain(),
     "random": random,
     "episodic": lambda _: episodic(),
+    "long": lambda _: long(),
 }
 
 
@@ -57,8 +69,8 @@ def load(name: str, rng: np.random.Generator) -> MDP:
     """A built-in MDP by its name, or the one in an .npz file."""
     if name in BUILT_IN:
         return BUILT_IN[name](rng)
-    path = pathlib.Path(name).expanduser()
-    if not path.is_file():
+    path = pathlib.Path(os.path.expanduser(name))
+    if not os.path.isfile(path):
         raise UserError(f"The MDP {name!r} is neither a file nor one of {', '.join(BUILT_IN)}.")
     try:
         return _checked(_read_arrays(path))
@@ -74,23 +86,41 @@ def _slippery(successors: list[np.ndarray], slip: float) -> np.ndarray:
 def _read_arrays(path: pathlib.Path) -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
+            members = archive.infolist()
+            if sum(member.file_size for member in members) > _MAX_BYTES:
                 raise UserError(f"It is too large: the limit is {MAX_STATES} states and {MAX_ACTIONS} actions.")
-            return {member.removesuffix(".npy"): _read_array(archive, member) for member in archive.namelist()}
-    except (OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(f"It cannot be read as an .npz file, which numpy.savez writes ({error}).") from None
+            contents = {member.filename.removesuffix(".npy"): _unpacked(archive, member) for member in members}
+    except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        reason = str(error) or "it ends early"
+        raise UserError(f"It cannot be read as an .npz file, which numpy.savez writes ({reason}).") from None
+    return {name: _parsed(name, content) for name, content in contents.items()}
 
 
-def _read_array(archive: zipfile.ZipFile, member: str) -> np.ndarray:
-    refusal = UserError(f"{member.removesuffix('.npy')} is not a plain array of real numbers.")
+def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """No more than the size that was checked. The other methods unpack without any limit."""
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise zipfile.BadZipFile(f"{member.filename} has another kind of compression")
+    with archive.open(member) as file:
+        return file.read(member.file_size)
+
+
+def _parsed(name: str, content: bytes) -> np.ndarray:
+    """NumPy's own reader allocates whatever the header claims. This one only views the bytes that are there."""
+    file, npy = io.BytesIO(content), np.lib.format
+    refusal = UserError(f"{name} is not a plain array of real numbers.")
     try:
-        with archive.open(member) as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-    except ValueError:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(file)
+    except Exception:  # The header is Python source, and its parser fails in many ways.
         raise refusal from None
-    if array.dtype.kind not in "biuf":
+    if dtype.kind not in "biuf":
         raise refusal
-    return array.astype(float)
+    data = file.read()
+    with contextlib.suppress(ValueError, OverflowError, TypeError):
+        array = np.frombuffer(data, dtype).reshape(shape, order="F" if fortran_order else "C")
+        if array.shape == shape:  # Else reshape has filled in a negative length.
+            return array.astype(float, order="C")  # SciPy's graph search misreads any other order.
+    raise UserError(f"{name} is damaged: its header claims the shape {shape!s:.80}, but it holds {len(data):,} bytes.")
 
 
 def _checked(arrays: dict[str, np.ndarray]) -> MDP:

@@ -27,7 +27,6 @@ def run(
     loaded = config.load(gin_files, gin_bindings, seed=seed)
     seed = loaded.runner.seed
     mdp = finite_mdps.load(mdp_name, seeding.generator(seed, "mdp"))
-    out.parent.mkdir(parents=True, exist_ok=True)
     say(f"Calibrating on {mdp_name} ({mdp.num_states} states, {mdp.num_actions} actions), seed {seed}.")
     with loaded.applied():
         result = calibrate(loaded.agent, CalibrationSettings(), mdp, seed)
