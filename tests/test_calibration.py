@@ -27,6 +27,13 @@ QUICK = [
     "Calibration.learning_rate=0.3",
     "Calibration.final_learning_rate=0.005",
 ]
+# A ratio travels one step per sync, unless the range clips it. Jitter in log-quantiles compounds along the episode.
+LONG = {
+    **dict.fromkeys(["log_dcop", "linear_bins", "exponential_bins"], ()),
+    **dict.fromkeys(["dcop", "cop_td"], ("transitions=1000000", "target_syncs=400", "final_learning_rate=0.002")),
+    "tempered": ("transitions=600000", "target_syncs=300", "final_learning_rate=0.01"),
+    "quantile": ("transitions=300000", "learning_rate=0.04", "final_learning_rate=0.003"),
+}
 BRIEF = ["Calibration.transitions=10000", "Calibration.target_syncs=2"]
 
 
@@ -76,12 +83,24 @@ def test_the_accurate_models_reach_the_discounted_distribution_of_the_target_pol
     assert result["total_variation"] <= 0.05 < 0.25 < result["uncorrected_total_variation"]
 
 
-@pytest.mark.parametrize("method", ["log_dcop", "linear_bins", "exponential_bins", "quantile", "cop_td"])
-def test_each_other_model_reaches_its_own_fixed_point(method):
+@pytest.mark.parametrize("method", ["log_dcop", "cop_td"])
+def test_a_biased_model_reaches_its_own_fixed_point_in_a_continuing_mdp(method):
     mdp = finite_mdps.chain(5, slip=0.2)
     result, (d_mu, _) = calibrated(f"{method}.gin", mdp), discounted_ratio(mdp)
     assert total_variation(d_mu, result["ratio"], result["fixed_point_ratio"]) <= 0.05
     assert total_variation(d_mu, np.ones(5), result["fixed_point_ratio"]) > 0.15
+
+
+@pytest.mark.parametrize("method", LONG)
+def test_on_long_episodes_every_model_beats_no_correction_and_reaches_its_fixed_point(method):
+    mdp = finite_mdps.load("long", None)
+    behaviour, target = (np.eye(180) - g * chain_of(mdp, e)[:-1, :-1].T for g, e in ((1, 1.0), (0.97, 0.5)))
+    visits = np.linalg.solve(behaviour, mdp.start[:-1])
+    exact = np.linalg.solve(target, 0.97 * mdp.start[:-1] + 0.03 * visits) / visits
+    result = calibrated(f"{method}.gin", mdp, *(f"Calibration.{binding}" for binding in LONG[method]))
+    ratio, limit, ones = result["ratio"][:-1], result["fixed_point_ratio"][:-1], np.ones(180)
+    assert total_variation(visits, ratio, exact) < 0.5 * total_variation(visits, ones, exact)
+    assert total_variation(visits, ratio, limit) <= 0.05 < 0.15 < total_variation(visits, ones, limit)
 
 
 def test_an_episodic_ratio_is_learned_at_its_own_scale_with_a_start_that_is_revisited():
@@ -171,9 +190,21 @@ def test_with_the_eager_flag_a_model_sees_tensors_that_have_values(tmp_path, mon
     assert json.loads((tmp_path / "result.json").read_text())["metrics"]["own_mean"] > -3
 
 
-def test_a_bad_output_path_is_refused_before_tensorflow_is_imported(tmp_path):
-    python, *rest = support.command("calibrate", "--gin_files=dcop.gin", "--mdp=grid", "--out", tmp_path)
-    process = subprocess.run([python, "-X", "importtime", *rest], capture_output=True, text=True, check=False)
+@pytest.mark.parametrize(
+    ("mdp", "out", "complaint"),
+    [
+        ("grid", "new/result", "is not the path of a .json file"),
+        ("grid", "file/result.json", "file is not a folder"),
+        ("grid", "taken.json", "taken.png: it is a folder"),
+        ("file", "new/result.json", "file: It cannot be read as an .npz"),
+    ],
+)
+def test_a_bad_path_is_refused_before_tensorflow_is_imported_and_leaves_nothing(tmp_path, mdp, out, complaint):
+    (tmp_path / "file").touch()
+    (tmp_path / "taken.png").mkdir()
+    python, *rest = support.command("calibrate", "--gin_files=dcop.gin", "--mdp", mdp, "--out", out)
+    process = subprocess.run([python, "-X", "importtime", *rest], capture_output=True, text=True, cwd=tmp_path)
     assert process.returncode == 2
-    assert "is not the path of a .json file" in process.stderr
+    assert complaint in process.stderr
     assert "tensorflow" not in process.stderr
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "taken.png"]
