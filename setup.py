@@ -25,6 +25,7 @@ setuptools.setup(
         "numpy>=2",
         "opencv-python>=4.10",
         "pandas>=2.2",
+        "pillow",
         "psutil>=5.9",
         "scipy>=1.15",
         "submitit>=1.5.4,<1.6",

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
     from dopamine_cs.saved_agent import SavedAgent
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # TensorFlow reads these once, when it is imported. It leaves oneDNN off on some processors,
 # where an update then takes twice as long.
@@ -16,14 +16,19 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # So that runs can share a GPU.
 
 
-def load(run_dir: str | os.PathLike[str], iteration: int | None = None) -> "SavedAgent":
-    """The agent of a run as it was after `iteration`, by default the newest. It changes nothing on disk."""
+def load(
+    run_dir: str | os.PathLike[str], iteration: int | None = None, use_stored_code: bool = False
+) -> "SavedAgent":
+    """The agent of a run as it was after `iteration`, by default the newest. It changes nothing on disk.
+
+    With `use_stored_code`, the user's modules are the copies in the run's folder.
+    """
     from dopamine_cs import devices
 
     devices.import_libraries()
     from dopamine_cs.saved_agent import SavedAgent
 
-    return SavedAgent(run_dir, iteration)
+    return SavedAgent(run_dir, iteration, use_stored_code)
 
 
 def load_runs(*folders: str | os.PathLike[str]) -> "pd.DataFrame":

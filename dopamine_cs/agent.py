@@ -8,7 +8,7 @@ import gin
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs import memory, policies, seeding
+from dopamine_cs import dopamine_compat, memory, policies, seeding
 from dopamine_cs.assembly import build_trainer
 from dopamine_cs.dopamine_compat import dqn_agent, rainbow_agent
 from dopamine_cs.environments import games
@@ -80,8 +80,10 @@ class CovariateShiftAgent(rainbow_agent.RainbowAgent):
         return policies.behave(lambda i: self.predictor.greedy_actions(states(i)), epsilons, self.num_actions, rng)
 
     def end_episode(self, reward: float, terminal: bool | None = None) -> None:
-        """Dopamine's Runner does not say why an episode ended, so one of the full length counts as cut."""
+        """Where neither the caller nor Dopamine's Runner says why it ended, one of the full length counts as cut."""
         if not self.eval_mode:
+            if terminal is None:
+                terminal = dopamine_compat.runner_saw_a_terminal()
             if terminal is None:
                 terminal = self._episode_steps + 1 != self._max_steps_per_episode
             self._store_transition(self._observation, self.action, reward, terminal, cut=not terminal)

@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-from dopamine_cs import cli, devices
+from dopamine_cs import cli, devices, writable
 
 
 def parse_flags() -> dict:
@@ -26,7 +26,7 @@ def parse_flags() -> dict:
     flags.add_argument("--target_epsilon", type=float, default=0.1, help="of the target policy (default: 0.1)")
 
     flags = study("validity", "whether the ratio tells the target policy's states from those of random play")
-    flags.add_argument("--episodes", type=float, default=400, help="that try for the policy's states (default: 400)")
+    flags.add_argument("--episodes", type=float, default=400, help="walks of the target policy (default: 400)")
     return vars(parser.parse_args())
 
 
@@ -36,13 +36,16 @@ def _numbers(text: str) -> tuple[float, ...]:
 
 def main() -> None:
     flags = parse_flags()
+    writable.require_folder(flags["out"])
     devices.select(flags.pop("device"))
     from dopamine_cs.experiments.outputs import Outputs
     from dopamine_cs.saved_agent import SavedAgent
 
-    name, agent = flags.pop("study"), SavedAgent(flags.pop("base_dir"), flags.pop("iteration"))
+    name, agent = flags.pop("study"), SavedAgent(*map(flags.pop, ("base_dir", "iteration", "use_stored_code")))
     agent.model.required_ratio_model()
-    importlib.import_module(f"dopamine_cs.experiments.{name}").study(agent, Outputs(flags.pop("out")), **flags)
+    study = importlib.import_module(f"dopamine_cs.experiments.{name}").study
+    with agent.config.applied():
+        study(agent, Outputs(flags.pop("out")), **flags)
 
 
 if __name__ == "__main__":

@@ -50,6 +50,11 @@ def add_saved_agent_flags(flags: argparse.ArgumentParser) -> None:
     flags.add_argument("--iteration", type=int, help="whose weights to use; by default the newest")
     flags.add_argument("--seed", type=int, default=0, help="of the games played (default: 0)")
     add_device_flag(flags)
+    add_stored_code_flag(flags)
+
+
+def add_stored_code_flag(flags: argparse.ArgumentParser) -> None:
+    flags.add_argument("--use_stored_code", action="store_true", help="run the copy of your modules that the run kept")
 
 
 def add_eager_flag(flags: argparse.ArgumentParser) -> None:

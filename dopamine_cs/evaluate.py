@@ -2,7 +2,7 @@
 
 import pathlib
 
-from dopamine_cs import cli, devices
+from dopamine_cs import cli, devices, writable
 
 
 def main() -> None:
@@ -10,15 +10,19 @@ def main() -> None:
     cli.add_saved_agent_flags(parser)
     parser.add_argument("--episodes", type=int, default=30, help="how many games to score (default: 30)")
     parser.add_argument(
-        "--video", type=pathlib.Path, help="an .mp4 or .webm of one more game, with the ratio beside it"
+        "--video",
+        type=lambda text: pathlib.Path(text).expanduser(),
+        help="an .mp4 or .webm of one more game, with the ratio beside it",
     )
     flags = parser.parse_args()
+    if flags.video:
+        writable.require_file(flags.video)
     devices.select(flags.device)
     from dopamine_cs.experiments import video
     from dopamine_cs.runs.summary import mean_and_error
     from dopamine_cs.saved_agent import SavedAgent
 
-    agent = SavedAgent(flags.base_dir, flags.iteration)
+    agent = SavedAgent(flags.base_dir, flags.iteration, flags.use_stored_code)
     if flags.video:
         video.require_known_format(flags.video)
     scores = [episode.score for episode in agent.evaluate(flags.episodes, flags.seed)]

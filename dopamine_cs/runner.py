@@ -138,18 +138,25 @@ class Runner:
         self._train_seconds = 0.0
         self._history.append(
             metrics.Iteration(
-                row=row, train_episodes=train_episodes, eval_episodes=eval_episodes, wall_time=time.time()
+                row=row,
+                train_episodes=train_episodes,
+                eval_episodes=eval_episodes,
+                wall_time=time.time(),
+                keeps_weights=settings.keeps_weights_of(iteration),
             )
         )
         trainer.require_finite_weights()
         learner = trainer.learner
         average = read_variables(learner.average.model.variables) if learner.average else None
         self._save([self._folder.weights.save(Weights(iteration, read_variables(learner.online.variables), average))])
-        metrics.publish(self._folder, self._history, already_published=iteration)
-        self._folder.weights.prune(iteration, settings.keep_weights_every)
+        metrics.publish(self._folder, self._history)
+        self._folder.weights.prune(iteration, self._keeps_weights_of)
         self.progress.finished_iteration(row)
         if len(self._history) < settings.num_iterations:
             self._stop.raise_if_made()
+
+    def _keeps_weights_of(self, iteration: int) -> bool:
+        return self._history[iteration]["keeps_weights"] or self._config.runner.keeps_weights_of(iteration)
 
     def _save_is_due(self) -> bool:
         return bool(self._stop.signal) or time.monotonic() - self._saved_at > self._config.runner.checkpoint_seconds

@@ -4,7 +4,7 @@ import itertools
 import math
 import os
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,12 +26,11 @@ _SAMPLED_STEPS = 16_000  # A few states are spread over this much play, so that 
 class SavedAgent(Predictor):
     """States are uint8 arrays [N, 84, 84, 4], newest frame last."""
 
-    def __init__(self, run_dir: str | os.PathLike[str], iteration: int | None = None):
+    def __init__(self, run_dir: str | os.PathLike[str], iteration: int | None = None, use_stored_code: bool = False):
         folder = RunFolder(run_dir)
         if not folder.holds_run():
             raise UserError(f"{folder.path} is not a run's folder: it has no config.gin that dopamine_cs wrote.")
-        # Code that came with someone else's run is not imported from there.
-        self.config = config.load([folder.config_file], import_beside_files=False)
+        self.config = config.load([folder.config_file], run_dir=folder.path, use_stored_code=use_stored_code)
         self.iteration, online, average = folder.weights.load(iteration)
         self.model = self._model_with(online)
         self.acting_model = self._model_with(average) if average else self.model
@@ -42,6 +41,10 @@ class SavedAgent(Predictor):
             model = self.config.agent.create_model(self.config.task, seed=0)
         write_variables(model.variables, weights)
         return model
+
+    def _run(self, function: Any, states: np.ndarray) -> Any:
+        with self.config.applied():  # The user's code runs again for each new size of batch.
+            return super()._run(function, states)
 
     def epsilon(self, policy: Policy) -> float:
         """A policy is named, or given as the epsilon of an epsilon-greedy one."""

@@ -32,6 +32,7 @@ def parse_flags(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     flags.add_argument("--launcher", choices=("local", "slurm"), default="local", help="local by default")
     cli.add_device_flag(flags)
+    cli.add_stored_code_flag(flags)
     flags.add_argument("--runs_per_gpu", type=_count, metavar="N", help="local runs that share a GPU; 1 by default")
     flags.add_argument("--max_parallel", type=_count, metavar="N", help="the most runs at once")
     looking = flags.add_mutually_exclusive_group()

@@ -18,6 +18,7 @@ def parse_flags() -> argparse.Namespace:
     cli.add_device_flag(flags)
     flags.add_argument("--dry_run", action="store_true", help="check and print the settings, and write nothing")
     cli.add_eager_flag(flags)
+    cli.add_stored_code_flag(flags)
     return flags.parse_args()
 
 
@@ -28,8 +29,9 @@ def main() -> None:
     from dopamine_cs import training
     from dopamine_cs.runs import config
 
-    settings = config.load(flags.gin_files, flags.gin_bindings, flags.game, flags.seed)
-    base_dir = flags.base_dir or training.default_folder(flags.gin_files, settings)
+    given = (flags.gin_files, flags.gin_bindings, flags.game, flags.seed)
+    base_dir = flags.base_dir or config.default_folder(*given)
+    settings = config.load(*given, run_dir=base_dir, use_stored_code=flags.use_stored_code)
     training.train(settings, base_dir, device, stop, flags.dry_run)
 
 

@@ -1,14 +1,12 @@
 """One call of the train command: the checks before a run, the run, and what is printed around it."""
 
 import os
-import pathlib
-from collections.abc import Sequence
 
 import tensorflow as tf
 
-from dopamine_cs import memory
+from dopamine_cs import memory, writable
 from dopamine_cs.devices import Device
-from dopamine_cs.errors import RunError
+from dopamine_cs.errors import RunError, UserError
 from dopamine_cs.runner import Runner
 from dopamine_cs.runs import metrics, summary
 from dopamine_cs.runs.config import Config
@@ -17,17 +15,14 @@ from dopamine_cs.runs.progress import say
 from dopamine_cs.stopping import StopRequest
 
 
-def default_folder(gin_files: Sequence[str], config: Config) -> pathlib.Path:
-    names = [pathlib.Path(file).stem for file in gin_files]
-    return pathlib.Path("runs", "_".join([*names, config.game, f"seed{config.runner.seed}"]))
-
-
 def train(
     config: Config, base_dir: str | os.PathLike[str], device: Device, stop: StopRequest, dry_run: bool = False
 ) -> None:
     folder = RunFolder(base_dir)
+    writable.require_folder(folder.path)
     folder.require_compatible(config)
-    memory.require_fit_here(config.layout)
+    if folder.finished_iterations() < config.runner.num_iterations:
+        memory.require_fit_here(config.layout)
     if dry_run:
         say(config.text())
     say(f"{config.game} ({config.protocol}), seed {config.runner.seed}, in {folder.path}")
@@ -42,7 +37,7 @@ def train(
     try:
         with folder.claimed(config):
             history = _run_to_the_end(config, folder, device, stop)
-            say(summary.conclude(config, history, folder.path / "scores.png"))
+            say(summary.conclude(config, history, folder))
     except OSError as error:
         raise RunError(
             f"Cannot use {error.filename or folder.path}: {error.strerror}. The last good checkpoint, if any, is "
@@ -60,9 +55,21 @@ def _run_to_the_end(config: Config, folder: RunFolder, device: Device, stop: Sto
         return len(saved["history"]) < config.runner.num_iterations
 
     manifest = folder.checkpoints.newest_usable(needs_replay=is_unfinished, warn=say)
-    if manifest is None and folder.rows():
+    finished = folder.finished_iterations()
+    if manifest is None and finished:
         raise RunError(f"{folder.path} has results but no checkpoint to continue from. Choose another --base_dir.")
     history = manifest["summary"]["history"] if manifest else []
+    if len(history) > config.runner.num_iterations:
+        raise UserError(f"{folder.path} has finished {len(history)} iterations: Runner.num_iterations cannot be lower.")
+    if len(history) < finished:
+        say(
+            f"The checkpoint holds {len(history)} of the {finished} iterations that have results, so the rest are "
+            f"made again. Their present results are kept in {folder.set_aside_results(len(history))}."
+        )
+    for index, iteration in enumerate(history):
+        if "keeps_weights" not in iteration:
+            every = folder.stored_values()["Runner.keep_weights_every"]
+            iteration["keeps_weights"] = bool(every) and index % every == 0
     folder.write_config(config, device.description)
     metrics.publish(folder, history)
     if manifest and not is_unfinished(manifest["summary"]):

@@ -8,7 +8,7 @@ It writes each program as StableHLO and as optimised HLO. It fails if one copies
 import pathlib
 import runpy
 
-from dopamine_cs import cli, devices
+from dopamine_cs import cli, devices, writable
 from dopamine_cs.errors import RunError
 
 
@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("--out", type=pathlib.Path, required=True)
     parser.add_argument("--exporter", help="a Python file with export(folder, name=(function, arguments), ...)")
     flags = parser.parse_args()
+    writable.require_folder(flags.out)
     devices.select("cpu")
     from dopamine_cs.assembly import build_trainer
     from dopamine_cs.experiments import timing, xla_inspection

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from test_analysis_folders import AGENT, write_dopamine_run, write_run
 
-from dopamine_cs.analysis import folder_names, methods
+from dopamine_cs.analysis import folder_names
 from dopamine_cs.analysis.runs import load_runs
 from dopamine_cs.errors import UserError
-from dopamine_cs.runs import gin_reader
+from dopamine_cs.runs import gin_reader, methods
 
 RATE, WEIGHT = f"{AGENT}.learning_rate", f"{AGENT}.ratio_loss_weight"
 

@@ -74,3 +74,22 @@ def test_rainbows_own_bindings_are_not_ignored_under_dopamines_runner():
     gin.parse_config("RainbowAgent.gamma = 0.5")
     with pytest.raises(UserError, match=r"replace with CovariateShiftAgent\.gamma = 0\.5"):
         CovariateShiftAgent(None, 3)
+
+
+@pytest.mark.parametrize("limit", ["steps", "frames", "none"])
+def test_a_lost_life_is_terminal_and_either_time_limit_is_a_cut(tmp_path, limit):
+    from dopamine.discrete_domains import run_experiment
+
+    bindings = ["AtariPreprocessing.terminal_on_life_loss = True", "CovariateShiftAgent.min_replay_history = 1000"]
+    bindings += ["CovariateShiftAgent.replay_capacity = 1000"]
+    bindings += [f"Runner.max_steps_per_episode = {100 if limit == 'steps' else 27000}"]
+    run_experiment.load_gin_configs(["log_dcop.gin", str(TINY)], bindings)
+    runner = run_experiment.Runner(str(tmp_path), create_agent)
+    emulator, ends = runner._environment.environment.unwrapped, []
+    emulator.ale.setInt("random_seed", 1)
+    emulator.ale.setInt("max_num_frames_per_episode", 400 if limit == "frames" else 0)
+    emulator.load_game()
+    runner._agent._store_transition = lambda *step, cut=False: ends.append((step[3], cut))
+    runner._run_one_episode()
+    ends, lost = [end for end in ends if any(end)], 5 - emulator.ale.lives()
+    assert lost > 0 and ends == [(True, False)] * lost + [(False, True)] * (limit != "none")

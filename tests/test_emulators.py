@@ -8,7 +8,7 @@ from dopamine_cs.dopamine_compat import atari_lib
 from dopamine_cs.environments import collector, games
 from dopamine_cs.environments.collector import Collector
 from dopamine_cs.environments.emulators import Emulators, Episode, Outcome, Protocol
-from dopamine_cs.environments.evaluation import evaluate
+from dopamine_cs.environments.evaluation import evaluate, expected_steps
 from dopamine_cs.errors import UserError
 from dopamine_cs.replay.buffer import ReplayBuffer
 from dopamine_cs.replay.layout import Layout
@@ -119,6 +119,27 @@ def test_evaluation_finishes_and_scores_every_episode_that_it_starts():
     assert sorted(episode.length for episode in episodes) == [2, 2, 2, 5, 5, 40]
     episodes = evaluate(FixedLengthGames(), None, 1.0, np.random.default_rng(0), max_episodes=4)
     assert sorted(episode.length for episode in episodes) == [2, 2, 5, 40]
+
+
+@pytest.mark.parametrize(("lengths", "least"), [([270], 1250), ([3, 8, 60], 1250), ([3, 200], 100)])
+def test_the_expected_length_of_an_evaluation_is_that_of_real_ones(lengths, least):
+    rng = np.random.default_rng(1)
+
+    class DrawnGames:
+        lanes, num_actions = 16, 2
+
+        def reseed(self, seeds):
+            self.length, self.age = rng.choice(lengths, 16), np.zeros(16, int)
+
+        def step(self, actions, active):
+            self.age += active
+            ended = {lane: Episode(0.0, self.age[lane]) for lane in np.flatnonzero(self.age == self.length)}
+            self.length[list(ended)], self.age[list(ended)] = rng.choice(lengths, len(ended)), 0
+            return Outcome(None, None, None, ended)
+
+    real = [sum(e.length for e in evaluate(DrawnGames(), None, 1.0, rng, min_steps=least)) for _ in range(30)]
+    assert expected_steps(lengths, 16, least) == pytest.approx(np.mean(real), rel=0.06)
+    assert np.mean(real) > 1.2 * least
 
 
 def test_the_stored_behaviour_probability_is_how_often_the_action_is_taken():

@@ -8,11 +8,12 @@ import signal
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from support import DATA, contents, results, tiny_config, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dopamine_cs
-from dopamine_cs import training
+from dopamine_cs import memory, training, writable
 from dopamine_cs.devices import Device
 from dopamine_cs.errors import RunError, UserError
 from dopamine_cs.runs import config, files
@@ -131,6 +132,70 @@ def test_someone_elses_results_are_never_overwritten(tmp_path, name):
     with pytest.raises(UserError, match="Choose another --base_dir"):
         train(tmp_path)
     assert contents(tmp_path) == {tmp_path / name: b"theirs"}
+
+
+def test_a_checkpoint_older_than_the_results_loses_none_of_them(finished, copy, capsys):
+    (copy.checkpoints.folder / "manifest_3.json").unlink()
+    written = [copy.metrics_file, copy.logs / "log_2", copy.weights.path(2), *copy.path.glob("events.*")]
+    before = {path: path.read_bytes() for path in written}
+    with pytest.raises(Stopped):
+        train_again(copy, stop=StopAtCheck(0))
+    assert {path: path.read_bytes() for path in written} == before
+    assert results(train_again(copy)) == results(finished)
+    (kept,) = (copy.checkpoints.folder / "superseded").iterdir()
+    assert str(kept) in capsys.readouterr().out
+    assert [(kept / path.name).read_bytes() for path in written[:3]] == list(before.values())[:3]
+    assert len(EventAccumulator(str(copy.path)).Reload().Scalars("updates")) == 3
+
+
+def test_only_the_runs_own_plot_is_replaced(copy, capsys):
+    train_again(copy)
+    assert [path.name for path in copy.path.glob("*.png")] == ["scores.png"]
+    Figure((6, 3.5)).savefig(copy.path / "scores.png", dpi=120)
+    (copy.path / "scores_2.png").write_text("theirs")
+    before = {path: path.read_bytes() for path in copy.path.glob("*.png")}
+    for _ in range(2):
+        train_again(copy)
+        assert capsys.readouterr().out.endswith("scores_3.png\n")
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_how_often_a_run_saves_may_change_and_weights_once_kept_stay(finished, tmp_path):
+    folder = train(tmp_path, "Runner.keep_weights_every = 1", "Runner.num_iterations = 1", **LOG)
+    train(tmp_path, "Runner.checkpoint_seconds = 5", **LOG)
+    assert results(folder) == results(finished) and folder.weights.iterations() == [0, 1, 2]
+
+
+def test_the_length_may_fall_to_a_count_not_yet_passed_and_a_finished_run_needs_no_memory(copy, monkeypatch):
+    copy.config_file.write_text(copy.config_file.read_text().replace("num_iterations = 3", "num_iterations = 9"))
+    copy.require_compatible(tiny_config("Runner.num_iterations = 4", **LOG))
+    monkeypatch.setattr(memory, "host_limit", lambda: 1)
+    assert train_again(copy).stored_values()["Runner.num_iterations"] == 3
+    with pytest.raises(UserError, match="No replay would fit"):
+        train_again(copy, "Runner.num_iterations = 4")
+
+
+def test_a_run_of_the_old_quantile_target_opens_and_reports_apart_but_does_not_continue(tmp_path):
+    new = train(tmp_path / "new", "Runner.num_iterations = 1", method="quantile.gin")
+    old = RunFolder(shutil.copytree(new.path, tmp_path / "old"))
+    lines = old.config_file.read_text().splitlines()
+    old.config_file.write_text("\n".join(line for line in lines if "tempering" not in line and "ratio_max" not in line))
+    assert len(dopamine_cs.load(old.path).evaluate(1)) == 1
+    assert list(dopamine_cs.load_runs(tmp_path)["group"]) == ["quantile", "quantile (old target)"]
+    for loaded in tiny_config(method="quantile.gin"), config.load([old.config_file]):
+        with pytest.raises(UserError, match="old target"):
+            training.train(loaded, old.path, Device(False, "CPU"), StopRequest())
+
+
+@pytest.mark.parametrize("place", ["/proc/none/run", "file/run", "dangling", "n" * 300])
+def test_an_output_that_cannot_be_written_is_refused_before_any_work(tmp_path, place):
+    (tmp_path / "file").touch()
+    (tmp_path / "dangling").symlink_to(tmp_path / "gone/away")
+    with pytest.raises(UserError, match="Cannot write to"):
+        training.train(tiny_config(), tmp_path / place, Device(False, "CPU"), StopRequest(), dry_run=True)
+    with pytest.raises(UserError, match="Cannot write to"):
+        writable.require_file(tmp_path / place / "out.json")
+    assert {path.name for path in tmp_path.iterdir()} == {"file", "dangling"}
 
 
 def test_results_without_checkpoints_are_kept(copy):

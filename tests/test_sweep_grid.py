@@ -75,6 +75,7 @@ def test_a_setting_of_one_method_does_not_multiply_the_others(sweeper):
         (["--gin_bindings=Slurm.options={'time': '1:00'}"], "Set Slurm.time_minutes"),
         (["--gin_bindings=Slurm.memory_gb=1", "--launcher=slurm"], "Slurm.memory_gb = 1"),
         (["--launcher=slurm", "--base_dir=runs/%j"], "Choose another --base_dir"),
+        (["--base_dir=/proc/none", "--dry_run"], "Cannot write to /proc/none"),
         (["--device=gpu"], "no NVIDIA GPU"),
     ],
 )

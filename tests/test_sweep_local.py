@@ -46,6 +46,13 @@ def test_more_iterations_extend_a_run_and_other_changes_are_refused(sweeper):
     assert started(sweeper) == ["seed0", "seed0"]
 
 
+def test_a_lower_count_finishes_a_stopped_run_and_is_recorded(sweeper):
+    (sweeper.orders / "seed0").write_text("iterations > 1 and sys.exit(75)")
+    assert sweeper(*GRID) == 75
+    assert sweeper(*GRID, "--gin_bindings", "Runner.num_iterations=1", "Runner.checkpoint_seconds=5") == 0
+    assert sweeper.states() == ["finished"]
+
+
 @pytest.mark.parametrize(
     ("code", "cause"),
     [

@@ -38,7 +38,7 @@ class Comparison:
         self.notes: list[str] = []  # What a reader must know before trusting the numbers.
         self.groups = group_runs(runs)
         wanted = options.baseline or DEFAULT_BASELINE
-        self.baselines = [group for group in self.groups if wanted in (group.method, group.label)]
+        self.baselines = [group for group in self.groups if wanted in (group.method, group.kind, group.label)]
         if options.baseline and not self.baselines:
             known = [name for group in self.groups for name in (group.method, group.label)]
             raise UserError(f"--baseline: no method or group is named {wanted!r}.{did_you_mean(wanted, known)}")

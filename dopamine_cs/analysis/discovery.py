@@ -11,24 +11,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dopamine_cs.analysis import dopamine_logs, methods
+from dopamine_cs.analysis import dopamine_logs
 from dopamine_cs.errors import UserError
+from dopamine_cs.runs import methods
 from dopamine_cs.runs.folder import LENGTH_SETTING, RunFolder
 from dopamine_cs.runs.gin_reader import Reference
+from dopamine_cs.runs.origin import UNRECORDED, Origin
 
 HISTOGRAM = "ratio_histogram"
 _GAME, _SEED = "create_atari_environment.game_name", "Runner.seed"
+_NO_ORIGIN = Origin(version="")
 
 
 @dataclasses.dataclass(eq=False)
 class Run:
     name: str
-    method: str
+    method: str  # As the ratio model and the replay scheme name it.
     game: str
     seed: int | None
     settings: dict[str, Hashable]  # All but those that the fields above stand for. Empty for stock Dopamine.
     metrics: pd.DataFrame  # A row per iteration.
     planned_iterations: int
+    origin: Origin = _NO_ORIGIN
+
+    @property
+    def code(self) -> str:
+        """The digest of the user's modules, where there is one."""
+        return "" if self.origin.code == UNRECORDED else self.origin.code
 
     @property
     def finished(self) -> bool:
@@ -129,7 +138,9 @@ def _read_own(folder: RunFolder, name: str) -> Run:
     game, seed = values.pop(_GAME), values.pop(_SEED)
     method, settings = methods.split_off_method(values)
     plain = {setting: _plain(value) for setting, value in settings.items()}
-    return Run(name, method, game, seed, plain, _as_table(folder.rows()), values[LENGTH_SETTING])
+    return Run(
+        name, method, game, seed, plain, _as_table(folder.rows()), values[LENGTH_SETTING], folder.origin() or _NO_ORIGIN
+    )
 
 
 def _as_table(rows: list[dict[str, Any]]) -> pd.DataFrame:

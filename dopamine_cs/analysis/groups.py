@@ -2,22 +2,30 @@
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Hashable, Sequence
 
 from dopamine_cs.analysis.discovery import Run
 from dopamine_cs.runs.folder import FREE_SETTINGS, LENGTH_SETTING
 
 # None of these changes the result of an iteration.
-_IGNORED = (*FREE_SETTINGS, LENGTH_SETTING, "Runner.keep_weights_every", "Runner.checkpoint_seconds")
+_IGNORED = (*FREE_SETTINGS, LENGTH_SETTING)
 _MAX_SETTINGS_IN_LABEL = 3
 
 
 @dataclasses.dataclass(eq=False)
 class Group:
-    method: str
+    kind: str  # The method, as the ratio model and the replay scheme name it.
+    code: str
     settings: dict[str, Hashable]  # Those that vary among the runs, and that this group has.
     runs: list[Run]
     label: str = ""
+
+    @functools.cached_property
+    def method(self) -> str:
+        """The user's own name for it, as in a sweep, unless its runs have several."""
+        names = {run.origin.method for run in self.runs} - {""}
+        return names.pop() if len(names) == 1 else self.kind
 
     @property
     def is_seeded(self) -> bool:
@@ -39,7 +47,8 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     by_key: dict[Hashable, Group] = {}
     for run in runs:
         settings = {name: run.settings[name] for name in varied if name in run.settings}
-        by_key.setdefault((run.method, *settings.items()), Group(run.method, settings, [])).runs.append(run)
+        key = (run.method, run.code, *settings.items())
+        by_key.setdefault(key, Group(run.method, run.code, settings, [])).runs.append(run)
     groups = sorted(by_key.values(), key=_order)
     _label(groups, varied)
     return groups
@@ -66,12 +75,15 @@ def baseline_of(group: Group, baselines: Sequence[Group]) -> Group | None:
 
 
 def differences(group: Group, other: Group) -> int:
-    """How many of the settings that both have differ."""
-    return sum(other.settings.get(name, value) != value for name, value in group.settings.items())
+    """How many of the settings that both have differ. Code of the other's own counts as one."""
+    return (other.code not in ("", group.code)) + sum(
+        other.settings.get(name, value) != value for name, value in group.settings.items()
+    )
 
 
 def _order(group: Group) -> tuple[object, ...]:
-    return group.method, [(name, isinstance(value, str), value) for name, value in group.settings.items()]
+    settings = [(name, isinstance(value, str), value) for name, value in group.settings.items()]
+    return group.method, settings, group.kind, group.code
 
 
 def _label(groups: Sequence[Group], varied: Sequence[str]) -> None:
@@ -80,14 +92,18 @@ def _label(groups: Sequence[Group], varied: Sequence[str]) -> None:
     short = {name: last if parameters[last := name.rpartition(".")[2]] == 1 else name for name in shown}
     used: collections.Counter[str] = collections.Counter()
     for group in groups:
-        label = ", ".join([group.method, *(f"{short[n]}={group.settings[n]}" for n in shown if n in group.settings)])
+        namesakes = [other for other in groups if other.method == group.method]
+        parts = [group.method, *(f"{short[n]}={group.settings[n]}" for n in shown if n in group.settings)]
+        parts += [group.kind] * any(other.kind != group.kind for other in namesakes)
+        parts += [f"code={group.code[:8]}"] * (bool(group.code) and any(o.code != group.code for o in namesakes))
+        label = ", ".join(parts)
         used[label] += 1  # Different values can print alike, as 1 and '1' do.
         group.label = label if used[label] == 1 else f"{label} ({used[label]})"
 
 
 def _enough_to_tell_apart(groups: Sequence[Group], varied: Sequence[str]) -> list[str]:
     def distinct(names: Sequence[str]) -> int:
-        return len({(group.method, *map(group.settings.get, names)) for group in groups})
+        return len({(group.method, group.kind, group.code, *map(group.settings.get, names)) for group in groups})
 
     chosen: list[str] = []
     while distinct(chosen) < len(groups):

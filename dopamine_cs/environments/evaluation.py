@@ -1,12 +1,15 @@
 """Scores an epsilon-greedy policy on whole games."""
 
+import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from dopamine_cs import policies
 from dopamine_cs.environments.emulators import Emulators, Episode
+
+_SIMULATIONS = 50
 
 
 def evaluate(
@@ -39,3 +42,14 @@ def evaluate(
             started += int(active[lane])
         on_steps(playing)
     return episodes
+
+
+def expected_steps(lengths: Sequence[int], lanes: int, min_steps: int) -> float:
+    """The mean steps of `evaluate` where games are as long as `lengths`: it passes `min_steps` to finish them."""
+    rng, totals = np.random.default_rng(0), []
+    for _ in range(_SIMULATIONS):
+        ends = sorted(rng.choice(lengths, lanes).tolist())  # A heap of the ticks at which the lanes' games end.
+        while ends[0] * lanes < min_steps:
+            heapq.heapreplace(ends, ends[0] + lengths[int(rng.integers(len(lengths)))])
+        totals.append(sum(ends))
+    return float(np.mean(totals))

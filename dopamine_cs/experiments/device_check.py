@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from dopamine_cs import devices, memory
 from dopamine_cs.assembly import build_trainer
+from dopamine_cs.environments import evaluation
 from dopamine_cs.errors import RunError
 from dopamine_cs.experiments import timing
 from dopamine_cs.replay.chunks import Chunk
@@ -40,17 +41,26 @@ def check(files: Sequence[str], bindings: Sequence[str], game: str | None, devic
         training_rate = timing.training_rate(
             runner, min(max(blocks, 1), full.runner.training_steps // settings.schedule.block_steps)
         )
-        timing.evaluation_rate(runner, 0)  # Compiles acting for each batch size.
+        lengths = [episode.length for episode in runner.evaluate(0)]  # This also compiles acting.
         evaluation_rate = timing.evaluation_rate(runner, 1)
         _compare_with_the_cpu(settings, chunks[: warm_up // settings.schedule.block_steps + 1])
         _save_and_resume(settings, runner.agent.trainer, device)
 
-    iteration = full.runner.training_steps / training_rate + full.runner.evaluation_steps / (evaluation_rate or 1)
+    def hours(game_lengths: Sequence[int]) -> str:
+        lanes, least = full.emulators.num_evaluation, full.runner.evaluation_steps
+        evaluating = evaluation.expected_steps(game_lengths, lanes, least) / evaluation_rate if least else 0
+        return f"{(full.runner.training_steps / training_rate + evaluating) * full.runner.num_iterations / 3600:,.1f}"
+
     say(f"Steps a second: {training_rate:,.0f} in training, {evaluation_rate:,.0f} in evaluation.")
     say(
-        f"A full run of {full.game} will take about {iteration * full.runner.num_iterations / 3600:,.1f} hours, "
+        f"A full run of {full.game} will take about {hours(lengths)} hours, "
         f"and {memory.needed_bytes(full.layout) / 1e9:.1f} GB of the device's memory."
     )
+    if lengths:
+        say(
+            f"That is with games of {np.mean(lengths):,.0f} steps, as now. If the agent comes to play each to the time "
+            f"limit, it will take {hours([full.runner.max_steps_per_episode])} hours."
+        )
 
 
 def _compare_with_the_cpu(settings: Config, chunks: Sequence[Chunk]) -> None:

@@ -13,7 +13,7 @@ from dopamine_cs.runs.progress import say
 class Outputs:
     def __init__(self, folder: str | pathlib.Path):
         self.folder = pathlib.Path(folder)
-        self.folder.mkdir(parents=True, exist_ok=True)  # A bad path must fail before the work, not after it.
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def figure(self, name: str, figure: Figure) -> None:
         for extension in ("png", "pdf"):

@@ -1,4 +1,7 @@
-"""Summaries of the ratios of uniformly drawn states."""
+"""The names of metrics, and summaries of the ratios of uniformly drawn states."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +12,28 @@ SUMMARY_NAMES = (
     "effective_sample_fraction",
     "ratio_histogram",
 )
+# Those of a run's rows, of TensorBoard, and of the table of `load_runs`.
+TAKEN_NAMES = {
+    *SUMMARY_NAMES,
+    *("iteration", "agent_steps", "frames", "updates", "value_loss", "ratio_loss", "log2_ratio"),
+    *("train_average_return", "eval_average_return", "eval_episodes", "replay_frames", "replay_bytes"),
+    *("train_steps_per_second", "eval_steps_per_second"),
+    *("run", "group", "method", "game", "seed", "finished", "code", "version"),
+}
 # Quarter octaves from 1/256 to 256. The first and last bins take everything beyond.
 LOG2_HISTOGRAM_EDGES = np.linspace(-8, 8, 65)
 _FLOOR = 1e-3  # Keeps 1/c finite where a scalar model outputs zero.
+
+
+def with_free_names(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's metrics, with `model_` before each name that is taken."""
+
+    def free(name: str) -> str:
+        while (name := f"model_{name}") in metrics:
+            pass
+        return name
+
+    return {free(name) if name in TAKEN_NAMES else str(name): value for name, value in metrics.items()}
 
 
 def off_policyness(ratios: np.ndarray) -> float:

@@ -1,11 +1,13 @@
 """One update of both heads."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from dopamine_cs.learning import diagnostics, training_mode
 from dopamine_cs.learning.averaging import WeightAverage
 from dopamine_cs.learning.model import Model
 from dopamine_cs.learning.optimizers import Optimizer
@@ -46,6 +48,7 @@ class Learner:
     ):
         self.online, self.target, self.average, self.optimizer, self._rule = online, target, average, optimizer, rule
         self.acting = average.model if average else online
+        online.require_all_trained()
         optimizer.build(online.trainable_variables, rule.learning_rate)
         self.sync_all()
 
@@ -96,24 +99,33 @@ class Learner:
             bootstrap = _of_best_action(bootstrap, self.online.q_values(batch["next_state"]))
         inputs = [name for name in ("state", "arrival_state", "source_state") if name in batch]
 
+        training_mode.begin_update(network, self.optimizer.count)
+        ratio_head = functools.partial(training_mode.in_training, network.ratio_head)
+        torso, value_head = (
+            part if self.online.only_ratio_learns else functools.partial(training_mode.in_training, part)
+            for part in (network.torso, network.value_head)
+        )
+
         with tf.GradientTape() as tape:
-            all_features = network.torso(tf.concat([batch[name] for name in inputs], axis=0))
+            all_features = torso(tf.concat([batch[name] for name in inputs], axis=0))
             features = dict(zip(inputs, tf.split(all_features, len(inputs)), strict=True))
-            outputs = _of_action(network.value_head(features["state"]), batch["action"])
+            outputs = _of_action(value_head(features["state"]), batch["action"])
             value_loss = self.online.value_model.loss(outputs, bootstrap, batch["reward"], batch["discount"])
             loss = tf.reduce_mean(value_loss * batch.get("weight", 1.0))
             metrics, per_sample = {"value_loss": loss}, {"value_loss": value_loss}
             if model is not None:
-                arrival, valid = network.ratio_head(features["arrival_state"]), batch["valid"]
-                online_source = network.ratio_head(features["source_state"]) if model.needs_online_source else None
+                arrival, valid = ratio_head(features["arrival_state"]), batch["valid"]
+                online_source = ratio_head(features["source_state"]) if model.needs_online_source else None
                 ratio_loss, own_metrics = model.loss(
                     RatioBatch(arrival, batch["source"], online_source, batch["rho"], batch["first"], valid)
                 )
                 metrics["ratio_loss"] = tf.reduce_mean(valid * ratio_loss)
                 loss += self._rule.ratio_loss_weight * metrics["ratio_loss"]
+            for penalty in network.losses:
+                loss += tf.cast(penalty, loss.dtype)
 
         if model is not None:
-            for name, value in own_metrics.items():
+            for name, value in diagnostics.with_free_names(own_metrics).items():
                 metrics[name] = tf.math.divide_no_nan(tf.reduce_sum(valid * value), tf.reduce_sum(valid))
             per_sample["arrival_ratio"] = model.ratio(arrival)
             per_sample["value_state_ratio"] = model.ratio(network.ratio_head(features["state"]))
@@ -121,6 +133,7 @@ class Learner:
         # A weight that is still being read when it is updated would first be copied.
         with tf.control_dependencies([*per_sample.values(), *(g for g in gradients if isinstance(g, tf.Tensor))]):
             self.optimizer.apply(gradients)
+        training_mode.constrain(network, self.optimizer.weights)
         return UpdateResult(metrics, per_sample)
 
 

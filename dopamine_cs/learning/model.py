@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Mapping, Sequence
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -48,7 +49,20 @@ class Model:
 
     @property
     def trainable_variables(self) -> list[tf.Variable]:
-        return [v for v in (self.ratio_variables if self.only_ratio_learns else self.variables) if v.trainable]
+        frozen = {id(weight.value) for weight in self.network.non_trainable_weights}
+        variables = self.ratio_variables if self.only_ratio_learns else self.variables
+        return [variable for variable in variables if variable.trainable and id(variable) not in frozen]
+
+    def require_all_trained(self) -> None:
+        """Keras and TensorFlow each overlook the other's variables, which would be neither trained nor saved."""
+        for owner, overlooked, advice in (
+            (self.network, tf.Variable, "Make it with self.add_weight."),
+            (self.ratio_model, keras.Layer, "Put layers in the network, or use a tf.Variable."),
+        ):
+            for name, value in vars(owner).items() if owner is not None else ():
+                is_bookkeeping = name.startswith("_self_")
+                if not is_bookkeeping and any(isinstance(item, overlooked) for item in tf.nest.flatten(value)):
+                    raise UserError(f"{type(owner).__name__}.{name} would never be trained or saved. {advice}")
 
     def copy_from(self, other: "Model") -> None:
         for mine, theirs in zip(self.variables, other.variables, strict=True):

@@ -34,7 +34,7 @@ class Catalogue:
     def __init__(self, classes: Mapping[str, Any], registered: bool = True):
         targets = dict(classes)
         for selector, entry in gin.config._REGISTRY.items() if registered else ():
-            if not is_library(selector):
+            if selector.partition(".")[0] not in _LIBRARIES:
                 targets[selector] = entry.wrapper
         short_names = [selector.rpartition(".")[2] for selector in targets]
         self._components = [
@@ -79,10 +79,6 @@ class Catalogue:
 
     def _with_usual_name(self, value: Any) -> Any:
         return Reference(self.find(value.name).name, value.called) if isinstance(value, Reference) else value
-
-
-def is_library(dotted_name: str) -> bool:
-    return dotted_name.partition(".")[0] in _LIBRARIES
 
 
 def _takes_a_class(annotation: Any) -> bool:

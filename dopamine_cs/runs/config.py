@@ -2,13 +2,13 @@
 
 import contextlib
 import os
+import pathlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import gin
 
-import dopamine_cs
 from dopamine_cs import errors
 from dopamine_cs.environments import games
 from dopamine_cs.environments.emulators import Protocol
@@ -17,10 +17,11 @@ from dopamine_cs.learning.networks import Network
 from dopamine_cs.learning.optimizers import Optimizer
 from dopamine_cs.learning.ratio_base import RatioModel
 from dopamine_cs.learning.value_models import ValueModel
-from dopamine_cs.runs import gin_reader, rainbow_names, resolution, run_settings
+from dopamine_cs.runs import code_choice, gin_reader, methods, rainbow_names, resolution, run_settings
 from dopamine_cs.runs.components import Catalogue
-from dopamine_cs.runs.folder import CONFIG_HEADER
 from dopamine_cs.runs.gin_reader import Binding, Place, Reference
+from dopamine_cs.runs.origin import Origin
+from dopamine_cs.runs.user_code import UserCode, is_library
 from dopamine_cs.settings import AgentSettings, EmulatorSettings, Task
 
 _ROOTS = ("create_atari_environment", "AtariPreprocessing", "Runner", "Emulators", "CovariateShiftAgent")
@@ -30,9 +31,17 @@ _SELECTABLE = (Network, Optimizer, RatioModel, ValueModel)
 class Config:
     """Build the agent inside `applied()`, where gin gives each selected model its settings."""
 
-    def __init__(self, statements: gin_reader.Statements, flags: Sequence[Binding], import_beside_files: bool):
+    def __init__(self, statements: gin_reader.Statements, flags: Sequence[Binding], code: UserCode, method: str = ""):
+        """`method` is the user's name for it, if they have given one."""
         rainbow_names.refuse(statements.bindings)
-        self.import_folders = resolution.import_modules(statements.imports, import_beside_files)
+        self.code = code
+        self._imports = [module for module in statements.imports if not is_library(module)]
+        with code.active():
+            self._resolve(statements, flags)
+        method = method or methods.own_name(statements.files, self._bindings, self.values, bool(code.sources))
+        self.origin = Origin(method=method, code=code.digest, folders=code.folders)
+
+    def _resolve(self, statements: gin_reader.Statements, flags: Sequence[Binding]) -> None:
         self._catalogue = Catalogue(run_settings.BY_SELECTOR)
         self._bindings = resolution.check_bindings(statements.bindings, self._catalogue)
         for name, flag in resolution.check_bindings(flags, self._catalogue).items():
@@ -68,9 +77,9 @@ class Config:
         in_use = {component.name for component in self._values}
         return [b for b in self._bindings.values() if b.component not in in_use and not b.place.is_shipped]
 
-    def text(self) -> str:
-        """A gin file that repeats the run."""
-        sections = [[f"{CONFIG_HEADER} {dopamine_cs.__version__}."], [f"import {name}" for name in self.import_folders]]
+    def text(self, origin: Origin | None = None) -> str:
+        """A gin file that repeats the run. `origin` is that of a run that is being continued."""
+        sections = [(origin or self.origin).lines(), [f"import {name}" for name in self._imports]]
         sections += [[f"{c.name}.{name} = {v!r}" for name, v in values.items()] for c, values in self._values.items()]
         return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
@@ -81,16 +90,17 @@ class Config:
         def for_gin(leaf: Any) -> Any:
             return gin.config.ConfigurableReference(leaf.name, leaf.called) if isinstance(leaf, Reference) else leaf
 
-        ours = {
-            ("", component.selector): gin_reader.map_leaves(for_gin, values)
-            for component, values in self._values.items()
-            if component.selector not in run_settings.BY_SELECTOR
-        }
-        callers, gin.config._CONFIG = gin.config._CONFIG, ours
-        try:
-            yield
-        finally:
-            gin.config._CONFIG = callers
+        with self.code.active():
+            ours = {
+                ("", component.selector): gin_reader.map_leaves(for_gin, values)
+                for component, values in self._values.items()
+                if component.selector not in run_settings.BY_SELECTOR
+            }
+            callers, gin.config._CONFIG = gin.config._CONFIG, ours
+            try:
+                yield
+            finally:
+                gin.config._CONFIG = callers
 
     def _section(self, name: str) -> dict[str, Any]:
         return self._values[self._catalogue.find(name)]
@@ -153,17 +163,33 @@ def load(
     seed: int | None = None,
     *,
     allow_unused: bool = False,
-    import_beside_files: bool = True,
+    run_dir: str | os.PathLike[str] | None = None,
+    use_stored_code: bool = False,
 ) -> Config:
     """Checks every setting, alone and against the others. `game` and `seed` override the files."""
+    statements = gin_reader.read(files, bindings)
+    code = code_choice.find(statements.imports, pathlib.Path(run_dir) if run_dir else None, use_stored_code)
+    config = Config(statements, _flags(game, seed), code)
+    if not allow_unused:
+        refuse_unused(config.unused)
+    return config
+
+
+def default_folder(files: Sequence[str], bindings: Sequence[str], game: str | None, seed: int | None) -> pathlib.Path:
+    """It runs none of the user's code, since that may have to come from the folder."""
+    owners = {("create_atari_environment", "game_name"), ("Runner", "seed")}
+    naming = [b for b in gin_reader.read(files, bindings).bindings if tuple(b.name.split(".")[-2:]) in owners]
+    config = Config(gin_reader.Statements(naming, {}), _flags(game, seed), UserCode())
+    names = [pathlib.Path(file).stem for file in files]
+    return pathlib.Path("runs", "_".join([*names, config.game, f"seed{config.runner.seed}"]))
+
+
+def _flags(game: str | None, seed: int | None) -> list[Binding]:
     flags = [
         Binding("create_atari_environment", "game_name", game, Place("--game")),
         Binding("Runner", "seed", seed, Place("--seed")),
     ]
-    config = Config(gin_reader.read(files, bindings), [f for f in flags if f.value is not None], import_beside_files)
-    if not allow_unused:
-        refuse_unused(config.unused)
-    return config
+    return [flag for flag in flags if flag.value is not None]
 
 
 def refuse_unused(bindings: Iterable[Binding]) -> None:

@@ -1,6 +1,8 @@
 """A run's folder: what is in it, who may write to it, and whether given settings continue it."""
 
 import contextlib
+import dataclasses
+import hashlib
 import itertools
 import json
 import os
@@ -9,16 +11,21 @@ from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING, Any
 
 from dopamine_cs.errors import UserError
-from dopamine_cs.runs import files, gin_reader, locks
+from dopamine_cs.runs import code_choice, files, gin_reader, locks, methods, origin, sources
 from dopamine_cs.runs.checkpoints import Checkpoints
+from dopamine_cs.runs.origin import CONFIG_HEADER, UNRECORDED, Origin  # noqa: F401
 from dopamine_cs.runs.weights import WeightFiles
 
 if TYPE_CHECKING:
     from dopamine_cs.runs.config import Config
 
-CONFIG_HEADER = "# Every setting of this run, written by dopamine_cs"
 # These change no result.
-FREE_SETTINGS = ("Emulators.num_threads", "CovariateShiftAgent.replay_bytes_per_frame")
+FREE_SETTINGS = (
+    "Emulators.num_threads",
+    "CovariateShiftAgent.replay_bytes_per_frame",
+    "Runner.checkpoint_seconds",
+    "Runner.keep_weights_every",
+)
 LENGTH_SETTING = "Runner.num_iterations"
 _LOCK_ATTEMPTS = 10
 # What runs that were stored before each of these settings existed did, for readers that cannot ask the code.
@@ -33,10 +40,15 @@ class RunFolder:
         self.logs = self.path / "logs"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.weights = WeightFiles(self.path / "checkpoints" / "weights")
+        self.stored_code = self.path / code_choice.STORED_CODE
+        self.launch_folder = (self.path / code_choice.LAUNCH_SETTINGS).parent
         self._lock_file = self.path / ".lock"
 
     def holds_run(self) -> bool:
-        return self.config_file.is_file() and CONFIG_HEADER.encode() in self.config_file.read_bytes()
+        return self.origin() is not None
+
+    def origin(self) -> Origin | None:
+        return origin.read(self.config_file)
 
     def stored_values(self) -> dict[str, Any]:
         values = gin_reader.read_values(self.config_file)
@@ -53,28 +65,49 @@ class RunFolder:
     def is_in_use(self) -> bool:
         return locks.is_held(self._lock_file)
 
+    def finished_iterations(self) -> int:
+        """As its results show. In a damaged or half-copied folder that can be more than the checkpoint holds."""
+        lines = self.metrics_file.read_bytes().split(b"\n") if self.metrics_file.exists() else []
+        # An iteration's weights are written before it has finished.
+        logs, weights = files.numbered(self.logs, "log_"), self.weights.iterations()
+        return max(sum(b"}" in line for line in lines), max(logs, default=-1) + 1, max(weights, default=0))
+
     def require_compatible(self, config: "Config") -> None:
         """Refuses unless `config` starts a run here or continues the one that is here. Writes nothing."""
-        nearest = next(path for path in (self.path, *self.path.absolute().parents) if path.exists())
-        if not nearest.is_dir():
-            raise UserError(f"{self.path} cannot hold a run, because {nearest} is not a folder.")
-        if not self.holds_run():
-            for path in (self.config_file, self.metrics_file, self.logs, self.checkpoints.folder):
-                if path.exists():
+        if not (recorded := self.origin()):
+            ours = [self.config_file, self.metrics_file, self.logs, self.checkpoints.folder]
+            was_claimed = self.launch_folder.exists() or sources.read_copy(self.stored_code) == config.code.sources
+            for path in ours if was_claimed else [*ours, self.stored_code]:
+                if os.path.lexists(path):
                     raise UserError(f"{path} exists, and is not from a run that can go on. Choose another --base_dir.")
             return
-        defaults = config.defaults
-        stored = defaults | self.stored_values()  # A setting that is newer than the run had its default.
+        stored = self.stored_values()
+        if methods.has_old_quantile_target(stored):
+            raise UserError(
+                f"{self.path} was trained with the quantile model's old target, whose ratios shrink with each step "
+                "of an episode, so it cannot continue. It still loads, evaluates and reports. "
+                "Choose another --base_dir."
+            )
+        stored = config.defaults | stored  # A setting that is newer than the run had its default.
         changes = [
             f"  {name}: {stored.get(name)!r} in the run, {value!r} now"
             for name, value in config.values.items()
             if stored.get(name) != value
             and name not in FREE_SETTINGS
-            and not (name == LENGTH_SETTING and value > stored[name])
+            and not (name == LENGTH_SETTING and value >= self.finished_iterations())
         ]
+        if not self.accepts_code(config) and (self.checkpoints.serials() or self.finished_iterations()):
+            now = ", ".join(sorted(config.code.sources)) or "no module of yours"
+            heading = f"{self.path} holds a run of other code than would be imported now ({now})."
+            advice = "Undo the change, or choose another --base_dir."
+            advice += f" {code_choice.USE_STORED_CODE}" * bool(recorded.code)
+            raise UserError("\n".join([f"{heading} {advice}", *changes]))
         if changes:
             heading = f"{self.path} holds a run with other settings. Use them, or choose another --base_dir:"
             raise UserError("\n".join([heading, *changes]))
+
+    def accepts_code(self, config: "Config") -> bool:
+        return (self.origin() or config.origin).code in (config.origin.code, UNRECORDED)
 
     @contextlib.contextmanager
     def claimed(self, config: "Config") -> Iterator[None]:
@@ -91,8 +124,31 @@ class RunFolder:
             yield
 
     def write_config(self, config: "Config", device: str) -> None:
-        if not self.holds_run() or self.stored_values() != config.values:
-            files.write_text(self.config_file, f"{config.text()}\n# Device: {device}\n")
+        """A run keeps the origin that it began with, apart from where its modules now are."""
+        self.keep_code(config)
+        recorded = self.origin()
+        kept = dataclasses.replace(recorded or config.origin, folders=config.origin.folders)
+        if kept != recorded or self.stored_values() != config.values:
+            files.write_text(self.config_file, f"{config.text(kept)}\n# Device: {device}\n")
+
+    def keep_code(self, config: "Config") -> None:
+        """Call it after `require_compatible`, which accepts other code only if the run has saved nothing."""
+        if not self.accepts_code(config):
+            self.config_file.unlink()
+        if (self.origin() or config.origin).code != UNRECORDED:
+            sources.write_copy(self.stored_code, config.code.sources)
+
+    def set_aside_results(self, first_iteration: int) -> pathlib.Path:
+        """Copies what continuing from before `first_iteration` will replace, and returns the copy's folder."""
+        later_weights = [self.weights.path(i) for i in self.weights.iterations() if i >= first_iteration]
+        paths = [path for path in (self.metrics_file, *self.logs.glob("log_*"), *later_weights) if path.is_file()]
+        digest = hashlib.sha256(paths[0].read_bytes()).hexdigest()[:8]
+        folder = self.checkpoints.folder / "superseded" / f"{self.finished_iterations()}_iterations_{digest}"
+        for path in paths:
+            if not (folder / path.name).exists():
+                with files.atomic(folder / path.name) as copy:
+                    copy.write(path.read_bytes())
+        return folder
 
 
 def unrecorded_settings(recorded: Collection[str]) -> dict[str, Any]:

@@ -63,16 +63,18 @@ class Binding:
 class Statements:
     bindings: list[Binding]  # In order, so the last one of a name wins.
     imports: dict[str, Place]
+    files: tuple[pathlib.Path, ...] = ()  # Those that were given, without what they include.
 
 
 def read(files: Sequence[str | os.PathLike[str]], bindings: Sequence[str] = ()) -> Statements:
     """The statements of `files` and then `bindings`, with includes followed and macros replaced."""
     reader = _Reader()
-    for file in files:
-        reader.read_file(_find(os.fspath(file), pathlib.Path(), "--gin_files"), ())
+    paths = tuple(_find(os.fspath(file), pathlib.Path(), "--gin_files") for file in files)
+    for path in paths:
+        reader.read_file(path, ())
     for text in bindings:
         reader.read_text(text.strip(), COMMAND_LINE, ())
-    return Statements(reader.substituted_bindings(), reader.imports)
+    return Statements(reader.substituted_bindings(), reader.imports, paths)
 
 
 def read_values(file: str | os.PathLike[str]) -> dict[str, Any]:

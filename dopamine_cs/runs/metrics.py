@@ -3,7 +3,9 @@
 The history is part of each checkpoint and these files follow from it, so no row is lost or doubled.
 """
 
+import io
 import json
+import pathlib
 import pickle
 import statistics
 from collections.abc import Sequence
@@ -26,21 +28,30 @@ class Iteration(TypedDict):
     train_episodes: Sequence[Sequence[float]]  # Each is a score and a length.
     eval_episodes: Sequence[Sequence[float]]
     wall_time: float
+    keeps_weights: bool  # As the setting stood when the iteration ended.
 
 
 def average_return(episodes: Sequence[Sequence[float]]) -> float | None:
     return statistics.fmean(score for score, _ in episodes) if episodes else None
 
 
-def publish(folder: RunFolder, history: Sequence[Iteration], already_published: int = 0) -> None:
+def publish(folder: RunFolder, history: Sequence[Iteration]) -> None:
+    if len(history) < folder.finished_iterations():
+        return  # The run is making these iterations again, and their results stay until it has.
     files.write_text(folder.metrics_file, "".join(json.dumps(iteration["row"]) + "\n" for iteration in history))
     _write_dopamine_log(folder, history)
-    with (folder.path / "events.out.tfevents.0.dopamine_cs").open("ab" if already_published else "wb") as file:
-        writer = RecordWriter(file)
-        if not already_published:
-            writer.write(event_pb2.Event(file_version="brain.Event:2").SerializeToString())
-        for iteration in history[already_published:]:
-            writer.write(_event(iteration).SerializeToString())
+    _write_events(folder.path / "events.out.tfevents.0.dopamine_cs", history)
+
+
+def _write_events(path: pathlib.Path, history: Sequence[Iteration]) -> None:
+    """It appends where it can, since a running TensorBoard does not notice a file that was replaced."""
+    events = io.BytesIO()
+    for event in event_pb2.Event(file_version="brain.Event:2"), *map(_event, history):
+        RecordWriter(events).write(event.SerializeToString())
+    written = path.read_bytes() if path.exists() else b""
+    goes_on = events.getvalue().startswith(written)
+    with path.open("ab" if goes_on else "wb") as file:
+        file.write(events.getvalue()[len(written) * goes_on :])
 
 
 def _write_dopamine_log(folder: RunFolder, history: Sequence[Iteration]) -> None:
@@ -48,7 +59,7 @@ def _write_dopamine_log(folder: RunFolder, history: Sequence[Iteration]) -> None
         with files.atomic(folder.logs / f"log_{len(history) - 1}") as file:
             pickle.dump({f"iteration_{index}": _dopamine_entry(item) for index, item in enumerate(history)}, file)
     for iteration, path in files.numbered(folder.logs, "log_").items():
-        if not len(history) - _LOGS_KEPT <= iteration < len(history):
+        if iteration < len(history) - _LOGS_KEPT:
             path.unlink()
 
 

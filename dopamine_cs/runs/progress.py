@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,7 @@ from dopamine_cs.runs.metrics import Iteration
 from dopamine_cs.runs.run_settings import RunnerSettings
 
 _SECONDS_BETWEEN_LINES = 60
-_FORMAT = "{desc}{percentage:3.0f}% {rate_noinv_fmt}, {remaining} left{postfix}"
+_RECENT_EVALUATIONS = 3  # Games lengthen as the agent learns.
 
 
 def say(text: str) -> None:
@@ -22,64 +23,83 @@ def say(text: str) -> None:
 
 
 class Progress:
-    """Counts training steps. The time left includes evaluation, since the speed is a long average."""
+    """Training and evaluation are timed apart: an evaluation lasts until its games end, however many steps that is."""
 
     def __init__(self, settings: RunnerSettings, warm_up: int):
-        self._warm_up = warm_up
+        self._settings, self._warm_up = settings, warm_up
         self._total = settings.num_iterations * settings.training_steps
         self._bar: tqdm | None = None
-        self._steps = self._first_step = self._evaluation_steps = 0
-        self._score = ""
-        self._started = self._last_line = math.inf  # Silent until it is shown.
+        self._history: Sequence[Iteration] = ()
+        self._steps = self._timed_steps = self._evaluation_steps = 0
+        self._training_seconds = self._trained_at = 0.0
+        self._last_line = math.inf  # Silent until it is shown.
 
     @contextlib.contextmanager
     def shown(self, history: Sequence[Iteration], steps: int) -> Iterator[None]:
-        self._steps = self._first_step = steps
-        self._started = self._last_line = time.monotonic()
-        if history:
-            self._note_score(history[-1]["row"])
-        bar_format = _FORMAT.replace("% ", "% |{bar}| ")
+        """The caller goes on adding to `history`."""
+        self._history, self._steps = history, steps
+        self._trained_at = self._last_line = time.monotonic()
         with contextlib.ExitStack() as stack:
             if sys.stderr.isatty():
-                options = {"smoothing": 0, "miniters": 0, "leave": False, "dynamic_ncols": True}
-                bar = tqdm(total=self._total, initial=steps, unit=" steps", bar_format=bar_format, **options)
+                options = {"miniters": 0, "leave": False, "dynamic_ncols": True}
+                bar = tqdm(total=self._total, initial=steps, bar_format="{percentage:3.0f}% |{bar}| {desc}", **options)
                 self._bar = stack.enter_context(bar)
             yield
 
     def trained(self, steps: int) -> None:
-        self._steps += steps
-        self._evaluation_steps = 0
-        self._show(steps, self._score)
+        now = time.monotonic()
+        self._steps, self._timed_steps = self._steps + steps, self._timed_steps + steps
+        self._training_seconds, self._trained_at = self._training_seconds + now - self._trained_at, now
+        self._show(steps)
         if self._steps == self._warm_up:  # Filling the replay is far faster than what follows.
-            self._first_step, self._started = self._steps, time.monotonic()
-            if self._bar is not None:
-                self._bar.reset()
-                self._bar.n = self._bar.initial = self._bar.last_print_n = self._steps
+            self._timed_steps, self._training_seconds = 0, 0.0
 
     def evaluated(self, steps: int) -> None:
         self._evaluation_steps += steps
-        self._show(0, ", ".join(filter(None, [self._score, f"evaluating: {self._evaluation_steps:,} steps"])))
+        self._show(0)
 
     def finished_iteration(self, row: dict[str, Any]) -> None:
-        self._note_score(row)
         parts = [f"{row['agent_steps']:,} steps", f"{row['updates']:,} updates"]
         if row["eval_episodes"]:
-            parts.append(f"{self._score} over {row['eval_episodes']} episodes")
+            parts.append(f"score {row['eval_average_return']:,.2f} over {row['eval_episodes']} episodes")
         if row["effective_sample_fraction"] is not None:
             parts.append(f"effective sample fraction {row['effective_sample_fraction']:.2f}")
         say(f"Iteration {row['iteration']}: {', '.join(parts)}, {row['train_steps_per_second']:,.0f} steps/s")
-        self._last_line = time.monotonic()
+        self._evaluation_steps = 0
+        self._trained_at = self._last_line = time.monotonic()
 
-    def _note_score(self, row: dict[str, Any]) -> None:
-        if row["eval_episodes"]:
-            self._score = f"score {row['eval_average_return']:,.2f}"
-
-    def _show(self, new_steps: int, status: str) -> None:
-        now = time.monotonic()
+    def _show(self, new_steps: int) -> None:
         if self._bar is not None:
-            self._bar.set_postfix_str(status, refresh=False)
+            self._bar.set_description_str(self._status(), refresh=False)
             self._bar.update(new_steps)
-        elif now - self._last_line > _SECONDS_BETWEEN_LINES:
-            self._last_line = now
-            meter = {"unit": " steps", "bar_format": _FORMAT, "postfix": status, "initial": self._first_step}
-            say(tqdm.format_meter(self._steps, self._total, now - self._started, **meter))
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            say(f"{self._steps / self._total:4.0%} {self._status()}")
+
+    def _status(self) -> str:
+        parts = [self._speed_and_time_left()]
+        if self._history and self._history[-1]["eval_episodes"]:
+            parts.append(f"score {self._history[-1]['row']['eval_average_return']:,.2f}")
+        if self._evaluation_steps:
+            parts.append(f"evaluating: {self._evaluation_steps:,} steps")
+        return ", ".join(filter(None, parts))
+
+    def _speed_and_time_left(self) -> str:
+        if not self._training_seconds:
+            return ""
+        rate = self._timed_steps / self._training_seconds
+        if self._steps <= self._warm_up < self._total:
+            return f"{rate:,.2f} steps/s, filling the replay"
+        seconds, unknown = (self._total - self._steps) / rate, ""
+        evaluations = (self._settings.num_iterations - len(self._history)) * bool(self._settings.evaluation_steps)
+        if recent := [_evaluation_seconds(item) for item in self._history[-_RECENT_EVALUATIONS:] if evaluations]:
+            each = statistics.fmean(recent)
+            spent = time.monotonic() - self._trained_at if self._evaluation_steps else 0
+            seconds += evaluations * each - min(each, spent)
+        elif evaluations:
+            unknown = f" and {evaluations} evaluation{'s' * (evaluations > 1)}, not yet timed"
+        return f"{rate:,.2f} steps/s, {tqdm.format_interval(seconds)} left{unknown}"
+
+
+def _evaluation_seconds(iteration: Iteration) -> float:
+    return sum(length for _, length in iteration["eval_episodes"]) / iteration["row"]["eval_steps_per_second"]

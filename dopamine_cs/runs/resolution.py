@@ -1,41 +1,16 @@
 """Turns a configuration's statements into one checked value for every setting in use."""
 
 import dataclasses
-import importlib
-import os
-import pathlib
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from dopamine_cs.errors import UserError
 from dopamine_cs.runs import gin_reader
-from dopamine_cs.runs.components import Catalogue, Component, is_library
-from dopamine_cs.runs.gin_reader import Binding, Place, Reference
+from dopamine_cs.runs.components import Catalogue, Component
+from dopamine_cs.runs.gin_reader import Binding, Reference
 
 Values = dict[Component, dict[str, Any]]
 _BASE = str(gin_reader.SHIPPED_CONFIGS / "base.gin")
-
-
-def import_modules(imports: Mapping[str, Place], beside_files: bool) -> dict[str, str]:
-    """Imports the user's own modules, and returns the folder that each was looked for in first."""
-    folders = {}
-    for module, place in imports.items():
-        if is_library(module) or module.partition(".")[0] == "dopamine_cs":
-            continue  # Already imported, or of no use without bindings that are refused.
-        folder = os.path.abspath(pathlib.Path(place.source).parent if beside_files else "")
-        original, sys.path = sys.path, [folder, os.getcwd(), *sys.path]
-        try:
-            importlib.invalidate_caches()
-            importlib.import_module(module)
-        except ImportError as error:
-            raise UserError(
-                f"{place}: cannot import {module}: {error}. Put it in the working folder, or on PYTHONPATH."
-            ) from None
-        finally:
-            sys.path = original
-        folders[module] = folder
-    return folders
 
 
 def check_bindings(bindings: Iterable[Binding], catalogue: Catalogue) -> dict[str, Binding]:

@@ -16,6 +16,9 @@ class RunnerSettings:
     keep_weights_every: CountOrZero = 0
     checkpoint_seconds: Positive = 600.0
 
+    def keeps_weights_of(self, iteration: int) -> bool:
+        return bool(self.keep_weights_every) and iteration % self.keep_weights_every == 0
+
 
 @dataclasses.dataclass(frozen=True)
 class GameSettings:

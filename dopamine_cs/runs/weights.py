@@ -1,6 +1,7 @@
 """The online network and any average of it at the end of an iteration, in a file that needs no other."""
 
 import pathlib
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ class WeightFiles:
         return list(files.numbered(self._folder, "iteration_", ".npz"))
 
     def save(self, weights: Weights) -> pathlib.Path:
-        path = self._path(weights.iteration)
+        path = self.path(weights.iteration)
         files.write_tree(path, {"format": files.FORMAT, "weights": weights.online, "average": weights.average})
         return path
 
@@ -39,17 +40,17 @@ class WeightFiles:
                 "Runner.keep_weights_every keeps more."
             )
         try:
-            saved = files.read_tree(self._path(iteration))
+            saved = files.read_tree(self.path(iteration))
         except files.DamagedFile as damage:
             raise UserError(f"{damage}. There are weights for iterations {kept}.") from None
-        files.require_known_format(saved["format"], self._path(iteration))
+        files.require_known_format(saved["format"], self.path(iteration))
         return Weights(iteration, saved["weights"], saved.get("average"))
 
-    def prune(self, newest: int, keep_every: int) -> None:
-        """Keeps the two that checkpoints may name, and iterations 0, `keep_every`, 2 * `keep_every`, ..."""
+    def prune(self, newest: int, is_kept: Callable[[int], bool]) -> None:
+        """Also keeps the two that checkpoints may name."""
         for iteration in self.iterations():
-            if iteration < newest - 1 and not (keep_every and iteration % keep_every == 0):
-                self._path(iteration).unlink()
+            if iteration < newest - 1 and not is_kept(iteration):
+                self.path(iteration).unlink()
 
-    def _path(self, iteration: int) -> pathlib.Path:
+    def path(self, iteration: int) -> pathlib.Path:
         return self._folder / f"iteration_{iteration}.npz"

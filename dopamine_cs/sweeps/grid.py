@@ -1,18 +1,21 @@
 """Expands games, seeds, methods and varied settings into runs, and checks every one."""
 
 import dataclasses
+import functools
 import itertools
+import math
 import os
 import pathlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from dopamine_cs.environments import games
 from dopamine_cs.errors import UserError
-from dopamine_cs.runs import gin_reader, rainbow_names, resolution, run_settings
+from dopamine_cs.runs import code_choice, gin_reader, methods, rainbow_names, resolution, run_settings
 from dopamine_cs.runs.components import Catalogue
 from dopamine_cs.runs.config import Config, refuse_unused
 from dopamine_cs.runs.gin_reader import Binding, Place
-from dopamine_cs.sweeps import names, slurm_settings
+from dopamine_cs.runs.user_code import UserCode
+from dopamine_cs.sweeps import names, records, slurm_settings
 from dopamine_cs.sweeps.slurm_settings import SlurmSettings
 
 MAX_RUNS = 100_000
@@ -36,36 +39,50 @@ class Grid:
     games: Sequence[str]
     seeds: Sequence[int]
     vary: Sequence[str]
+    stored_code_in: pathlib.Path | None = None  # A sweep's folder, whose runs' copies of the user's code are to run.
 
     def runs(self) -> list[Run]:
         """Combinations that come to the same settings are one run."""
         if not self.methods and not self.gin_files:
             raise UserError("Name a method with --gin_files or --methods, as in --gin_files=log_dcop.gin.")
         file_lists = [[_method_file(method), *self.gin_files] for method in self.methods] or [list(self.gin_files)]
-        sources = [(pathlib.Path(files[0]).stem, gin_reader.read(files, self.gin_bindings)) for files in file_lists]
-        for _, statements in sources:  # A varied setting may belong to a class of the user's.
-            resolution.import_modules(statements.imports, beside_files=True)
-        axes = self._axes()
-        combinations = list(itertools.islice(itertools.product(*axes), MAX_RUNS + 1))
-        if len(sources) * len(combinations) > MAX_RUNS:
-            raise UserError(f"The grid has more than {MAX_RUNS:,} runs. Split it.")
-        runs = [run for method, statements in sources for run in _runs_of(method, statements, combinations)]
+        read = [gin_reader.read(files, self.gin_bindings) for files in file_lists]
+        codes = [self._code_of(statements) for statements in read]
+        runs: list[Run] = []
+        for statements, code in zip(read, codes, strict=True):
+            applies = functools.partial(_applies_with, code, codes)
+            own = dataclasses.replace(statements, bindings=list(filter(applies, statements.bindings)))
+            with code.active():  # A varied setting may belong to a class of the user's.
+                axes = self._axes(applies)
+                if len(read) * math.prod(map(len, axes)) > MAX_RUNS:
+                    raise UserError(f"The grid has more than {MAX_RUNS:,} runs. Split it.")
+                runs += _runs_of(own, code, bool(self.methods), itertools.product(*axes))
         _refuse_what_no_run_uses(runs)
         distinct: dict[str, Run] = {}
         for run in runs:
-            distinct.setdefault(repr(sorted(run.config.values.items())), run)
+            distinct.setdefault(repr((sorted(run.config.values.items()), run.config.origin.code)), run)
         _refuse_shared_names(list(distinct.values()))
         return list(distinct.values())
 
-    def _axes(self) -> list[_Axis]:
+    def _code_of(self, statements: gin_reader.Statements) -> UserCode:
+        keeper = self.stored_code_in and records.keeper_of_code(self.stored_code_in, statements)
+        return code_choice.find(statements.imports, keeper, use_stored=bool(keeper))
+
+    def _axes(self, applies: Callable[[Binding], bool]) -> list[_Axis]:
         sets = {"thesis": games.THESIS_GAMES, "atari57": games.atari57()}
         game_names = [games.canonical_name(game) for name in self.games for game in sets.get(name.lower(), [name])]
-        axes = [_axis(_GAME, game_names, "--games"), *map(_varied, self.vary), _axis(_SEED, self.seeds, "--seeds")]
+        varied = [_checked(axis) for axis in map(_varied, self.vary) if applies(axis[0])]
+        axes = [_axis(_GAME, game_names, "--games"), *varied, _axis(_SEED, self.seeds, "--seeds")]
         axes = [axis for axis in axes if axis]
         for (first, *_), (second, *_) in itertools.combinations(axes, 2):
             if first.name == second.name:
                 raise UserError(f"{first.name} is varied twice, by {first.place} and by {second.place}.")
         return axes
+
+
+def _applies_with(code: UserCode, all_codes: Sequence[UserCode], binding: Binding) -> bool:
+    """A setting of one method's own class is nothing to the other methods."""
+    return code.defines(binding.component) or not any(other.defines(binding.component) for other in all_codes)
 
 
 def _method_file(method: str) -> str:
@@ -85,23 +102,29 @@ def _varied(text: str) -> _Axis:
     values = statements.bindings[0].value if len(statements.bindings) == 1 and not statements.imports else None
     if not isinstance(values, list | tuple) or not values:
         raise UserError(f"--vary takes one setting and a list of values, as in 'Name.parameter=[1, 2]'; got {text!r}.")
-    written = _axis(statements.bindings[0].name, values, "--vary")
+    return _axis(statements.bindings[0].name, values, "--vary")
+
+
+def _checked(written: _Axis) -> _Axis:
     rainbow_names.refuse(written[:1])
     catalogue = Catalogue(run_settings.BY_SELECTOR)
     return [checked for binding in written for checked in resolution.check_bindings([binding], catalogue).values()]
 
 
 def _runs_of(
-    method: str, statements: gin_reader.Statements, combinations: Sequence[Sequence[Binding]]
+    statements: gin_reader.Statements, code: UserCode, names_method: bool, combinations: Iterable[Sequence[Binding]]
 ) -> Iterator[Run]:
+    first = statements.files[0]
+    given_name = first.stem if names_method and not Place(str(first)).is_shipped else ""
     slurm = slurm_settings.from_bindings(b for b in statements.bindings if b.component == slurm_settings.COMPONENT)
     for_training = dataclasses.replace(
         statements, bindings=[b for b in statements.bindings if b.component != slurm_settings.COMPONENT]
     )
     for combination in combinations:
-        config = Config(for_training, combination, import_beside_files=True)
+        config = Config(for_training, combination, code, given_name)
         values = config.values
         varied = {b.name: values[b.name] for b in combination if b.name in values and b.name not in (_GAME, _SEED)}
+        method = first.stem if methods.RATIO_MODEL in varied else config.origin.method or first.stem
         yield Run(names.run_name(method, config.game, varied, config.runner.seed), config, tuple(varied), slurm)
 
 

@@ -5,7 +5,9 @@ import pathlib
 from collections.abc import Mapping, Sequence
 
 from dopamine_cs.errors import UserError
+from dopamine_cs.runs import code_choice
 from dopamine_cs.runs.folder import FREE_SETTINGS, LENGTH_SETTING
+from dopamine_cs.runs.origin import UNRECORDED
 from dopamine_cs.sweeps import records
 from dopamine_cs.sweeps.grid import Run
 from dopamine_cs.sweeps.process import Command
@@ -17,25 +19,32 @@ def place(base_dir: pathlib.Path, runs: Sequence[Run], launched: Mapping[str, La
     names = {run.name for run in runs}
     spare = {name: launch.settings for name, launch in launched.items() if name not in names}
     spare_by_identity = {
-        varied: {_identity(settings, varied): name for name, settings in spare.items()}
+        varied: {(_identity(settings, varied), _code_in(base_dir / name)): name for name, settings in spare.items()}
         for varied in {run.varied for run in runs}
     }
     placed = []
     for run in runs:
         if spare and not (base_dir / run.name).exists():
-            name = spare_by_identity[run.varied].get(_identity(records.as_written(run.config.values), run.varied))
+            known = spare_by_identity[run.varied]
+            identity = _identity(records.as_written(run.config.values), run.varied)
+            name = known.get((identity, run.config.origin.code)) or known.get((identity, UNRECORDED))
             if name and spare.pop(name, None):
                 run = dataclasses.replace(run, name=name)
         folder = SweepFolder(base_dir / run.name)
-        if not _has_the_same_lines(folder, run):
+        if not (_has_the_same_lines(folder, run) and folder.accepts_code(run.config)):
             folder.require_compatible(run.config)
         placed.append(run)
     return placed
 
 
-def require_same_settings(run: Run, launch: Launch) -> None:
+def require_same_settings(base_dir: pathlib.Path, run: Run, launch: Launch) -> None:
     """For a run that is queued, and so has no config.gin yet to compare with."""
     now, queued = _identity(records.as_written(run.config.values), run.varied), _identity(launch.settings, run.varied)
+    if _code_in(base_dir / run.name) not in (run.config.origin.code, UNRECORDED):
+        raise UserError(
+            f"{run.name} is already queued with other code than would be imported now. Undo the change, cancel "
+            f"the run, or choose another --base_dir. {code_choice.USE_STORED_CODE}"
+        )
     if changed := sorted({name for name, _ in now ^ queued}):
         raise UserError(
             f"{run.name} is already queued with another value of {', '.join(changed)}. "
@@ -46,11 +55,18 @@ def require_same_settings(run: Run, launch: Launch) -> None:
 def prepare(base_dir: pathlib.Path, run: Run, device: str) -> Command:
     folder = SweepFolder(base_dir / run.name)
     folder.prepare(run.config.text())
-    return Command(folder.path, device, tuple(dict.fromkeys(run.config.import_folders.values())))
+    folder.keep_code(run.config)
+    code = run.config.code
+    return Command(folder.path, device, () if code.is_stored else code.folders, use_stored_code=code.is_stored)
 
 
 def record_launch(base_dir: pathlib.Path, run: Run, **holder: str) -> None:
     SweepFolder(base_dir / run.name).record(Launch(records.as_written(run.config.values), **holder))
+
+
+def _code_in(folder: pathlib.Path) -> str:
+    origin = code_choice.origin_of(folder)
+    return origin.code if origin else UNRECORDED
 
 
 def _has_the_same_lines(folder: SweepFolder, run: Run) -> bool:

@@ -22,6 +22,7 @@ class Command:
     device: str
     import_folders: tuple[str, ...]
     program: tuple[str, ...] = dataclasses.field(default_factory=lambda: TRAIN)
+    use_stored_code: bool = False
 
 
 class Training:
@@ -34,11 +35,12 @@ class Training:
             search = [*command.import_folders, environment.get("PYTHONPATH")]
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, search))
         flags = {"base_dir": self.folder.path, "gin_files": self.folder.settings_file, "device": command.device}
+        arguments = [f"--{name}={value}" for name, value in flags.items()]
         self.folder.record(Attempt(State.RUNNING))
         with self.folder.log_file.open("ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
-                [*command.program, *(f"--{name}={value}" for name, value in flags.items())],
+                [*command.program, *arguments, *["--use_stored_code"] * command.use_stored_code],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

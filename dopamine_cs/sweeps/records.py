@@ -8,7 +8,7 @@ import pathlib
 from typing import Any
 
 from dopamine_cs.errors import UserError
-from dopamine_cs.runs import files
+from dopamine_cs.runs import code_choice, files, gin_reader, user_code
 from dopamine_cs.runs.folder import RunFolder, unrecorded_settings
 
 
@@ -46,8 +46,7 @@ class SweepFolder(RunFolder):
     def __init__(self, path: str | os.PathLike[str]):
         super().__init__(path)
         self.log_file = self.path / "train.log"
-        self.launch_folder = self.path / "launch"
-        self.settings_file = self.launch_folder / "settings.gin"
+        self.settings_file = self.path / code_choice.LAUNCH_SETTINGS
         self._launch_file = self.launch_folder / "launch.json"
         self._attempt_file = self.launch_folder / "attempt.json"
 
@@ -83,6 +82,23 @@ def launched_in(base_dir: pathlib.Path) -> dict[str, Launch]:
     """By the name of the run."""
     paths = sorted(base_dir.iterdir()) if base_dir.is_dir() else []
     return {path.name: launch for path in paths if (launch := SweepFolder(path).launch())}
+
+
+def keeper_of_code(base_dir: pathlib.Path, method: gin_reader.Statements) -> pathlib.Path | None:
+    """A launched run that has a copy of this method's modules."""
+    wanted = {module for module in method.imports if not user_code.is_library(module)}
+    keepers: dict[tuple[bool, str], pathlib.Path] = {}
+    for folder in (SweepFolder(base_dir / name) for name in (launched_in(base_dir) if wanted else ())):
+        origin = code_choice.origin_of(folder.path)
+        if origin and folder.stored_code.is_dir() and gin_reader.read([folder.settings_file]).imports.keys() == wanted:
+            keepers.setdefault((origin.method == method.files[0].stem, origin.code), folder.path)
+    chosen = [path for (is_namesake, _), path in keepers.items() if is_namesake] or list(keepers.values())
+    if len(chosen) > 1:
+        raise UserError(
+            f"--use_stored_code: {chosen[0].name} and {chosen[1].name} kept different code. Continue each with "
+            "train --gin_files=RUN/config.gin --base_dir=RUN --use_stored_code."
+        )
+    return chosen[0] if chosen else None
 
 
 def as_written(values: dict[str, Any]) -> dict[str, str]:

@@ -4,8 +4,9 @@ import argparse
 import pathlib
 from collections.abc import Sequence
 
-from dopamine_cs import cli
+from dopamine_cs import cli, writable
 from dopamine_cs.runs import locks
+from dopamine_cs.runs.folder import LENGTH_SETTING
 from dopamine_cs.stopping import Stopped, StopRequest
 from dopamine_cs.sweeps import placement, records, status
 from dopamine_cs.sweeps.grid import Grid, Run
@@ -16,11 +17,14 @@ from dopamine_cs.sweeps.status import Status
 
 
 def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
-    runs = Grid(flags.methods, flags.gin_files, flags.gin_bindings, flags.games, flags.seeds, flags.vary).runs()
+    given = (flags.methods, flags.gin_files, flags.gin_bindings, flags.games, flags.seeds, flags.vary)
+    runs = Grid(*given, stored_code_in=base_dir if flags.use_stored_code else None).runs()
     due, statuses = _survey(base_dir, runs)
     if flags.status:
         return status.show(statuses)
     launcher = _launcher(base_dir, flags)
+    for folder in [base_dir] * bool(due) + [base_dir / run.name for run in due if (base_dir / run.name).exists()]:
+        writable.require_folder(folder)
     plan = f"{len(due)} to start or resume. {launcher.check(due)}" if due else "Nothing to start."
     if flags.dry_run:
         print(status.table(statuses))
@@ -56,11 +60,14 @@ def _survey(base_dir: pathlib.Path, runs: Sequence[Run]) -> tuple[list[Run], lis
     survey = status.Survey(base_dir, launched)
     due, statuses = [], []
     for run in placement.place(base_dir, runs, launched):
-        statuses.append(survey.status(run.name, run.config.runner.num_iterations))
-        if statuses[-1].is_due:
+        planned = run.config.runner.num_iterations
+        statuses.append(survey.status(run.name, planned))
+        # A run that a lower count has finished must still record that count.
+        earlier = int(launched[run.name].settings[LENGTH_SETTING]) if run.name in launched else planned
+        if statuses[-1].is_due or (earlier > planned and survey.status(run.name, earlier).is_due):
             due.append(run)
         elif statuses[-1].state == State.QUEUED:
-            placement.require_same_settings(run, launched[run.name])
+            placement.require_same_settings(base_dir, run, launched[run.name])
     return due, statuses
 
 
