@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dopamine_cs.saved_agent import SavedAgent
+    from dopamine_cs.studies.saved_agent import SavedAgent
 
 __version__ = "0.3.0"
 
@@ -16,23 +16,21 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # So that runs can share a GPU.
 
 
-def load(
-    run_dir: str | os.PathLike[str], iteration: int | None = None, use_stored_code: bool = False
-) -> "SavedAgent":
+def load(run_dir: str | os.PathLike[str], iteration: int | None = None, use_stored_code: bool = False) -> "SavedAgent":
     """The agent of a run as it was after `iteration`, by default the newest. It changes nothing on disk.
 
     With `use_stored_code`, the user's modules are the copies in the run's folder.
     """
-    from dopamine_cs import devices
+    from dopamine_cs.hardware import devices
 
     devices.import_libraries()
-    from dopamine_cs.saved_agent import SavedAgent
+    from dopamine_cs.studies.saved_agent import SavedAgent
 
     return SavedAgent(run_dir, iteration, use_stored_code)
 
 
 def load_runs(*folders: str | os.PathLike[str]) -> "pd.DataFrame":
     """The runs under `folders`: a row per run and iteration, and a column per setting in which they differ."""
-    from dopamine_cs.analysis import runs
+    from dopamine_cs.reports import runs
 
     return runs.load_runs(*folders)

@@ -3,7 +3,8 @@
 import argparse
 import importlib
 
-from dopamine_cs import cli, devices, writable
+from dopamine_cs.base import cli, writable
+from dopamine_cs.hardware import devices
 
 
 def parse_flags() -> dict:
@@ -38,12 +39,12 @@ def main() -> None:
     flags = parse_flags()
     writable.require_folder(flags["out"])
     devices.select(flags.pop("device"))
-    from dopamine_cs.experiments.outputs import Outputs
-    from dopamine_cs.saved_agent import SavedAgent
+    from dopamine_cs.studies.outputs import Outputs
+    from dopamine_cs.studies.saved_agent import SavedAgent
 
     name, agent = flags.pop("study"), SavedAgent(*map(flags.pop, ("base_dir", "iteration", "use_stored_code")))
     agent.model.required_ratio_model()
-    study = importlib.import_module(f"dopamine_cs.experiments.{name}").study
+    study = importlib.import_module(f"dopamine_cs.studies.{name}").study
     with agent.config.applied():
         study(agent, Outputs(flags.pop("out")), **flags)
 

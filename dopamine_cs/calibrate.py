@@ -4,7 +4,8 @@ import argparse
 import os
 import pathlib
 
-from dopamine_cs import cli, devices, writable
+from dopamine_cs.base import cli, writable
+from dopamine_cs.hardware import devices
 
 
 def json_file(text: str) -> pathlib.Path:
@@ -21,6 +22,7 @@ def parse_flags() -> argparse.Namespace:
     flags.add_argument("--out", required=True, type=json_file, help="a .json file; the plot goes beside it as .png")
     flags.add_argument("--seed", type=int, help="of the samples and the random MDP; overrides Runner.seed")
     cli.add_eager_flag(flags)
+    cli.add_stored_code_flag(flags)
     return flags.parse_args()
 
 
@@ -34,9 +36,9 @@ def main() -> None:
 
     finite_mdps.load(flags.mdp, np.random.default_rng(0))  # Only to refuse a bad one before the slow imports.
     devices.select("cpu", flags.eager)
-    from dopamine_cs.experiments import calibration_report
+    from dopamine_cs.studies import calibration_report
 
-    calibration_report.run(flags.gin_files, flags.gin_bindings, flags.mdp, flags.out, flags.seed)
+    calibration_report.run(flags.gin_files, flags.gin_bindings, flags.mdp, flags.out, flags.seed, flags.use_stored_code)
 
 
 if __name__ == "__main__":

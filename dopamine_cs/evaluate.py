@@ -2,7 +2,8 @@
 
 import pathlib
 
-from dopamine_cs import cli, devices, writable
+from dopamine_cs.base import cli, writable
+from dopamine_cs.hardware import devices
 
 
 def main() -> None:
@@ -18,9 +19,9 @@ def main() -> None:
     if flags.video:
         writable.require_file(flags.video)
     devices.select(flags.device)
-    from dopamine_cs.experiments import video
     from dopamine_cs.runs.summary import mean_and_error
-    from dopamine_cs.saved_agent import SavedAgent
+    from dopamine_cs.studies import video
+    from dopamine_cs.studies.saved_agent import SavedAgent
 
     agent = SavedAgent(flags.base_dir, flags.iteration, flags.use_stored_code)
     if flags.video:

@@ -9,7 +9,7 @@ import os
 import pathlib
 import sys
 
-from dopamine_cs import cli
+from dopamine_cs.base import cli
 
 
 def parse_flags() -> argparse.Namespace:
@@ -32,8 +32,8 @@ def parse_flags() -> argparse.Namespace:
 
 def main() -> None:
     flags = parse_flags()
-    from dopamine_cs.analysis.comparison import Options
-    from dopamine_cs.analysis.reporting import write_report
+    from dopamine_cs.reports.comparison import Options
+    from dopamine_cs.reports.reporting import write_report
 
     options = Options(flags.phase, flags.smoothing, flags.baseline, flags.frames)
     folder, notes = write_report(flags.folders, flags.out, options)

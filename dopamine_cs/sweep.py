@@ -9,7 +9,8 @@ import os
 import pathlib
 from collections.abc import Sequence
 
-from dopamine_cs import cli, devices
+from dopamine_cs.base import cli
+from dopamine_cs.hardware import devices
 
 
 def parse_flags(arguments: Sequence[str] | None) -> argparse.Namespace:

@@ -5,8 +5,9 @@ Exit status: 0 finished, 75 stopped by a signal, 2 input refused, 1 failed.
 
 import argparse
 
-from dopamine_cs import cli, devices
-from dopamine_cs.stopping import StopRequest
+from dopamine_cs.base import cli
+from dopamine_cs.base.stopping import StopRequest
+from dopamine_cs.hardware import devices
 
 
 def parse_flags() -> argparse.Namespace:
@@ -26,13 +27,12 @@ def main() -> None:
     flags = parse_flags()
     stop = StopRequest().listen()
     device = devices.select(flags.device, flags.eager)
-    from dopamine_cs import training
-    from dopamine_cs.runs import config
+    from dopamine_cs.runs import configuring, lifecycle
 
     given = (flags.gin_files, flags.gin_bindings, flags.game, flags.seed)
-    base_dir = flags.base_dir or config.default_folder(*given)
-    settings = config.load(*given, run_dir=base_dir, use_stored_code=flags.use_stored_code)
-    training.train(settings, base_dir, device, stop, flags.dry_run)
+    base_dir = flags.base_dir or configuring.default_folder(*given)
+    settings = configuring.load(*given, run_dir=base_dir, use_stored_code=flags.use_stored_code)
+    lifecycle.train(settings, base_dir, device, stop, flags.dry_run)
 
 
 if __name__ == "__main__":

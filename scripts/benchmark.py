@@ -15,7 +15,7 @@ import subprocess
 import sys
 import time
 
-from dopamine_cs import devices
+from dopamine_cs.hardware import devices
 
 TRAINING_STEPS, EVALUATION_STEPS = 250_000, 125_000
 SECTIONS = ("stock", "update", "filling", "replay", "models", "commands")

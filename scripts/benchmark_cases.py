@@ -9,7 +9,7 @@ import tempfile
 import time
 from typing import Any
 
-from dopamine_cs import devices
+from dopamine_cs.hardware import devices
 
 DEVICE, GAME = devices.select(sys.argv[1]), sys.argv[2]
 
@@ -20,16 +20,14 @@ import tensorflow as tf
 
 import dopamine_cs
 from dopamine_cs.agent import CovariateShiftAgent
-from dopamine_cs.assembly import build_trainer
-from dopamine_cs.compiling import compiled
-from dopamine_cs.dopamine_compat import rainbow_agent
+from dopamine_cs.base.checkpoints import Checkpoints
+from dopamine_cs.base.dopamine_compat import rainbow_agent
 from dopamine_cs.environments import evaluation
-from dopamine_cs.environments.collector import RESEED_STEPS
-from dopamine_cs.environments.emulators import Emulators, create_vector_env
-from dopamine_cs.experiments import timing
-from dopamine_cs.experiments.timing import SHORT_WARM_UP, seconds
-from dopamine_cs.runs.checkpoints import Checkpoints
-from dopamine_cs.trainer import Trainer
+from dopamine_cs.environments.emulators import create_vector_env
+from dopamine_cs.hardware.compiling import compiled
+from dopamine_cs.studies import timing
+from dopamine_cs.studies.timing import SHORT_WARM_UP, seconds
+from dopamine_cs.training.trainer import Trainer
 
 Samples = dict[str, list[float]]
 LENGTH = 20 if DEVICE.is_gpu else 1  # A GPU needs more work for a steady time.
@@ -94,7 +92,7 @@ def iteration(method: str, trained_run: str) -> Samples:
             runner.agent.predictor.greedy_actions(states)  # Pays for the full network, whichever was trained.
             return trained.greedy_actions(states)
 
-        emulators = Emulators(trained.config.protocol, 16, devices.usable_cores(), pausable=True)
+        emulators = trained.config.task.environments(16, devices.usable_cores(), pausable=True)
         start = time.perf_counter()
         episodes = evaluation.evaluate(emulators, greedy_actions, 0.1, np.random.default_rng(0), EVALUATION_STEPS)
         samples["evaluation, trained policy"] = [sum(e.length for e in episodes) / (time.perf_counter() - start)]
@@ -142,12 +140,14 @@ def filling() -> Samples:
         for thread in psutil.Process().threads():
             os.sched_setaffinity(thread.id, cores)
         settings = timing.load(["log_dcop.gin"], [], GAME)
-        alone = create_vector_env(settings.protocol, 16, len(cores))
+        alone = create_vector_env(settings.task.protocol, 16, len(cores))
         alone.reset()
         with timing.started_runner(settings) as runner:
             runner.train_until(2000)
             # As if the run were old, so that lanes fall due for reseeding at the steady rate.
-            runner.collector._actions = [[0] * (RESEED_STEPS * (lane + 1) // 16) for lane in range(16)]
+            runner.collector._actions = [
+                [0] * (settings.plan.fixed.reseed_steps * (lane + 1) // 16) for lane in range(16)
+            ]
             for _ in range(5):
                 actions = rng.integers(settings.task.num_actions, size=(500, 16))
                 rate = actions.size / seconds(lambda: [alone.step(tick) for tick in actions])  # noqa: B023
@@ -163,15 +163,16 @@ def replay() -> Samples:
     with timing.started_runner(settings) as runner, tempfile.TemporaryDirectory() as folder:
         trainer = runner.agent.trainer
         runner.train_until(trainer.replay.layout.segment_frames)
-        first_segment = list(trainer.unsaved_chunks)
+        first_segment = list(trainer.replay.unsaved)
         for frames in (10**6, 10**7):
             # Segments share no tiles, so each copy takes the memory and the cache that new play would.
             for start in range(trainer.steps, frames, trainer.replay.layout.segment_frames):
                 for chunk in first_segment:
-                    trainer.add(chunk._replace(start=start + chunk.start))
+                    trainer.store(chunk._replace(start=start + chunk.start))
+                    trainer.advance()
             if frames == 10**6:
-                samples |= _checkpoint_seconds(settings, trainer, Checkpoints(pathlib.Path(folder)))
-            trainer.unsaved_chunks = []
+                samples |= _checkpoint_seconds(settings, runner.agent, Checkpoints(pathlib.Path(folder)))
+            trainer.replay.unsaved = []
             samples[f"{frames:,} frames: drawing and decoding 128 transitions, ms"] = _draw_milliseconds(trainer)
             samples[f"{frames:,} frames: bytes per frame"] = [trainer.replay.bytes_in_use / trainer.replay.stored]
             trainer.programs.learn(*trainer.learn_arguments())
@@ -181,20 +182,21 @@ def replay() -> Samples:
 
 def _draw_milliseconds(trainer: Trainer) -> list[float]:
     rng = np.random.default_rng(0)
-    draw = compiled(lambda u: trainer.replay.transitions(trainer.scheme.draw(u), 1, 0.99), DEVICE.is_gpu)
-    times = [seconds(lambda: draw(trainer.scheme.random_numbers(rng, 128)).state.numpy()) for _ in range(300)]
+    draw = compiled(lambda u: trainer.replay.transitions(trainer.scheme.draws.draw(u), 1, 0.99), DEVICE.is_gpu)
+    times = [seconds(lambda: draw(trainer.scheme.draws.random_numbers(rng, 128)).state.numpy()) for _ in range(300)]
     return (np.median(np.reshape(times, (3, -1)), axis=1) * 1e3).tolist()
 
 
-def _checkpoint_seconds(settings: Any, trainer: Trainer, checkpoints: Checkpoints) -> Samples:
+def _checkpoint_seconds(settings: Any, agent: CovariateShiftAgent, checkpoints: Checkpoints) -> Samples:
     """The second checkpoint adds 200,000 frames, nearly an iteration's."""
-    new = [chunk for chunk in trainer.unsaved_chunks if chunk.start >= 800_000]
-    del trainer.unsaved_chunks[-len(new) :]
-    checkpoints.save(trainer, {}, {})
-    trainer.unsaved_chunks = new
-    saving = seconds(lambda: checkpoints.save(trainer, {}, {}))
-    fresh = build_trainer(settings.agent, settings.task, 0, DEVICE.is_gpu)
-    resuming = seconds(lambda: checkpoints.restore(checkpoints.verified(2), fresh))
+    trainer = agent.trainer
+    new = [chunk for chunk in trainer.replay.unsaved if chunk.start >= 800_000]
+    del trainer.replay.unsaved[-len(new) :]
+    agent.save(checkpoints, {}, {})
+    trainer.replay.unsaved = new
+    saving = seconds(lambda: agent.save(checkpoints, {}, {}))
+    fresh = CovariateShiftAgent(None, agent.num_actions, plan=settings.plan)
+    resuming = seconds(lambda: fresh.restore(checkpoints, checkpoints.verified(2)))
     return {"1,000,000 frames: saving, weights included, s": [saving], "1,000,000 frames: restoring, s": [resuming]}
 
 

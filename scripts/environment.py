@@ -17,8 +17,8 @@ import subprocess
 import sys
 from typing import NoReturn
 
-from dopamine_cs import devices
-from dopamine_cs.runs import locks
+from dopamine_cs.base import locks
+from dopamine_cs.hardware import devices
 
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 LINK, STORE = ROOT / ".venv", ROOT / ".venvs"

@@ -8,8 +8,9 @@ It writes each program as StableHLO and as optimised HLO. It fails if one copies
 import pathlib
 import runpy
 
-from dopamine_cs import cli, devices, writable
-from dopamine_cs.errors import RunError
+from dopamine_cs.base import cli, writable
+from dopamine_cs.base.errors import RunError
+from dopamine_cs.hardware import devices
 
 
 def main() -> None:
@@ -21,20 +22,20 @@ def main() -> None:
     flags = parser.parse_args()
     writable.require_folder(flags.out)
     devices.select("cpu")
-    from dopamine_cs.assembly import build_trainer
-    from dopamine_cs.experiments import timing, xla_inspection
+    from dopamine_cs.studies import timing, xla_inspection
 
     settings = timing.load(flags.gin_files, flags.gin_bindings, None)
     with timing.started_runner(settings) as runner:
-        runner.train_until(min(settings.schedule.warm_up, 4 * settings.schedule.block_steps))
-        trainer = build_trainer(settings.agent, settings.task, seed=0, xla=True)
-    for chunk in runner.agent.trainer.unsaved_chunks:
-        trainer.add(chunk)
-        if chunk.start == 0:
-            trainer.replay.frames.reserve()  # So that the programs have a full run's shapes.
+        runner.train_until(min(settings.plan.schedule.warm_up, 4 * settings.plan.schedule.block_steps))
+        trainer = timing.trainer_with(runner.agent.trainer.replay.unsaved, settings, xla=True)
+    trainer.replay.frames.reserve()  # So that the programs have a full run's shapes.
+    trainer.compile_if_moved()
 
     flags.out.mkdir(parents=True, exist_ok=True)
-    programs, large = xla_inspection.programs(trainer, settings.task.lanes), xla_inspection.replay_shapes(trainer)
+    programs, large = (
+        xla_inspection.programs(trainer, settings.plan.layout.lanes),
+        xla_inspection.replay_shapes(trainer),
+    )
     for name, program in programs.items():
         (flags.out / f"{name}.stablehlo").write_text(xla_inspection.compiled_text(*program, stage="stablehlo"))
         (flags.out / f"{name}.hlo").write_text(hlo := xla_inspection.compiled_text(*program))

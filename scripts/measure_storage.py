@@ -7,13 +7,13 @@ import sys
 
 import numpy as np
 
-from dopamine_cs import devices
+from dopamine_cs.base.steps import Steps, stack_ticks
 from dopamine_cs.environments import games
-from dopamine_cs.environments.emulators import STACK_SIZE, Emulators, Protocol
+from dopamine_cs.environments.emulators import Emulators, Protocol
+from dopamine_cs.hardware import devices
 from dopamine_cs.replay.buffer import ReplayBuffer
 from dopamine_cs.replay.layout import Layout
-from dopamine_cs.replay.tiles import Tiling
-from dopamine_cs.steps import Steps, stack_ticks
+from dopamine_cs.replay.tile_store import TileStore
 
 FRAMES, LANES, TICKS = 100_000, 16, 25
 
@@ -22,7 +22,7 @@ def measure(game: str) -> float:
     rng = np.random.default_rng(0)
     emulators = Emulators(Protocol(games.rom_id(game)), LANES, devices.usable_cores())
     emulators.reseed(dict(enumerate(rng.integers(2**31, size=LANES))))
-    replay = ReplayBuffer(Layout(FRAMES, LANES, LANES * TICKS, Tiling(84, 84), STACK_SIZE, 1, 800))
+    replay = ReplayBuffer(Layout(FRAMES, LANES, LANES * TICKS, TileStore, (84, 84), 4, 1, 800, FRAMES))
     while replay.added < FRAMES:
         states = emulators.states(np.arange(LANES))
         ticks = []
@@ -30,7 +30,7 @@ def measure(game: str) -> float:
             frame, first = emulators.frame, emulators.first
             action = rng.integers(emulators.num_actions, size=LANES)
             ticks.append(Steps(frame, first, action, np.ones(LANES), *emulators.step(action)[:3]))
-        chunk = replay.encoder.encode(stack_ticks(ticks))
+        chunk = replay.encode(stack_ticks(ticks))
         replay.add(chunk)
         np.testing.assert_array_equal(replay.states(replay.slots(chunk.start + np.arange(LANES))), states)
     return replay.bytes_in_use / replay.stored

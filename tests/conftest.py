@@ -1,6 +1,6 @@
 import pytest
 
-from dopamine_cs import devices
+from dopamine_cs.hardware import devices
 
 devices.select("cpu")  # Before any test imports TensorFlow.
 

@@ -12,14 +12,15 @@ import sys
 import tempfile
 import time
 
-from dopamine_cs import cli, train
+from dopamine_cs import train
+from dopamine_cs.base import cli
 from dopamine_cs.runs.folder import RunFolder
 
 # Saving after every block makes many kills land in a checkpoint's writes.
 BINDINGS = ["Runner.checkpoint_seconds=1e-9", "Runner.num_iterations=4", "Runner.evaluation_steps=5"]
 SAVES = 4 * (6 + 12 + 1)
 _CONTEXT = multiprocessing.get_context("forkserver")  # Imports TensorFlow once, not for each process.
-_CONTEXT.set_forkserver_preload(["dopamine_cs.training"])
+_CONTEXT.set_forkserver_preload(["dopamine_cs.runs.lifecycle"])
 
 
 def _train(base_dir):

@@ -6,15 +6,17 @@ import sys
 
 import numpy as np
 
-from dopamine_cs import training
-from dopamine_cs.assembly import build_trainer
-from dopamine_cs.devices import Device
+from dopamine_cs.base.steps import Steps
+from dopamine_cs.base.stopping import StopRequest
+from dopamine_cs.config.origin import Fixed
+from dopamine_cs.config.plan import make_plan
+from dopamine_cs.config.settings import AgentSettings, Choice
+from dopamine_cs.environments.task import Task
+from dopamine_cs.hardware.devices import Device
 from dopamine_cs.learning.networks import SmallNetwork
-from dopamine_cs.runs import config
+from dopamine_cs.runs import configuring, lifecycle
 from dopamine_cs.runs.folder import RunFolder
-from dopamine_cs.settings import AgentSettings, Task
-from dopamine_cs.steps import Steps
-from dopamine_cs.stopping import StopRequest
+from dopamine_cs.training.assembly import build_trainer
 
 DATA = pathlib.Path(__file__).parent / "data"
 TINY = DATA / "tiny.gin"
@@ -43,6 +45,12 @@ def random_blocks(seed, ticks, lanes=LANES, end_probability=0.1):
         yield Steps(*map(np.stack, zip(*block, strict=True)))
 
 
+def small_plan(frame=FRAME, lanes=LANES, block=32, **settings):
+    choices = {name: Choice(value) for name, value in settings.items() if isinstance(value, type)}
+    task = Task(ACTIONS, frame, stack_size=4, tiled_bytes=800)
+    return make_plan(AgentSettings(**settings | choices), task, lanes, fixed=Fixed(block_steps=block))
+
+
 def filled_trainer(xla=False, blocks=3, **settings):
     """A trainer whose newest block's updates are due but not made."""
     defaults = {
@@ -54,8 +62,7 @@ def filled_trainer(xla=False, blocks=3, **settings):
         "ratio_loss_weight": 1.0,
         "learning_rate": 0.01,
     }
-    task = Task(ACTIONS, LANES, FRAME, largest_block=32)
-    trainer = build_trainer(AgentSettings(**defaults | settings), task, seed=0, xla=xla)
+    trainer = build_trainer(small_plan(**defaults | settings), seed=0, xla=xla)
     trainer.source = random_blocks(0, 32 // LANES)
     for _ in range(blocks):
         add_block(trainer)
@@ -63,16 +70,23 @@ def filled_trainer(xla=False, blocks=3, **settings):
 
 
 def add_block(trainer):
-    trainer.add(trainer.replay.encoder.encode(next(trainer.source)))
+    trainer.store(trainer.replay.encode(next(trainer.source)))
+    trainer.advance()
+
+
+def flat_weights(model):
+    return np.concatenate([variable.numpy().ravel() for variable in model.variables.values()])
 
 
 def tiny_config(*bindings, method="uncorrected.gin", **flags):
-    return config.load([method, TINY], bindings, **flags)
+    return configuring.load([method, TINY], bindings, **flags)
 
 
 def train(base_dir, *bindings, stop=None, **options):
     """What the train command does, without starting a process."""
-    training.train(tiny_config(*bindings, **options), base_dir, Device(False, "CPU"), stop or StopRequest())
+    lifecycle.train(
+        tiny_config(*bindings, run_dir=base_dir, **options), base_dir, Device(False, "CPU"), stop or StopRequest()
+    )
     return RunFolder(base_dir)
 
 

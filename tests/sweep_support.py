@@ -9,7 +9,8 @@ import pytest
 import submitit  # noqa: F401  # Importing it resets logging, which inside a test closes the stream that pytest captures.
 from support import DATA
 
-from dopamine_cs import cli, stopping, sweep
+from dopamine_cs import sweep
+from dopamine_cs.base import cli, stopping
 from dopamine_cs.sweeps import process, status
 
 TINY = f"--gin_files={DATA / 'tiny.gin'}"

@@ -14,8 +14,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from support import TINY, run_command
 
-from dopamine_cs import cuda, devices
-from dopamine_cs.errors import UserError
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.hardware import cuda, devices
 
 ROOT = pathlib.Path(__file__).parents[1]
 COMMANDS = [path.stem for path in (ROOT / "dopamine_cs").glob("*.py") if "cli.run(" in path.read_text()]

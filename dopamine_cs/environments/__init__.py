@@ -1,1 +1,1 @@
-"""Atari emulators and finite MDPs, stepped in batches."""
+"""Tasks, stepped in batches: Atari games and finite MDPs."""

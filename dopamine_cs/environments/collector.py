@@ -6,25 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from dopamine_cs import seeding
-from dopamine_cs.environments.emulators import Emulators, Episode, Protocol
-from dopamine_cs.steps import Steps, stack_ticks
+from dopamine_cs.base import seeding
+from dopamine_cs.base.steps import Steps, stack_ticks
+from dopamine_cs.environments.task import Environments, Episode, Task
 
-# An emulator's state cannot be read, so it is saved as its seed and the actions since. A reseed
-# costs as much as 250 steps; a longer interval makes resuming slower.
-RESEED_STEPS = 8_000
 # While one team is in Python or reseeding, the other keeps the cores busy.
 _TEAMS = 2
 
 
 class Collector:
-    def __init__(self, protocol: Protocol, lanes: int, threads: int, seed: int):
+    def __init__(self, task: Task, lanes: int, threads: int, seed: int, reseed_steps: int):
+        """An emulator's state cannot be read, so a lane is saved as its seed and the actions since."""
+        self.lanes, self._reseed_steps = lanes, reseed_steps
         self.episodes: list[Episode] = []  # Finished games, until the caller takes them.
         self._reseeds = [0] * lanes
         self._actions: list[list[int]] = [[] for _ in range(lanes)]
         self._seed = seed
         teams = np.array_split(np.arange(lanes), min(_TEAMS, lanes))
-        self._teams = [(team, Emulators(protocol, len(team), -(-threads // len(teams)))) for team in teams]
+        self._teams = [(team, task.environments(len(team), -(-threads // len(teams)))) for team in teams]
         self._pool = concurrent.futures.ThreadPoolExecutor(min(_TEAMS, threads))
 
     def start(self) -> None:
@@ -47,11 +46,11 @@ class Collector:
 
     def restore(self, snapshot: dict[str, Any], check_stop: Callable[[], None] = lambda: None) -> None:
         """Plays each lane's actions again, timed so that the lanes of a team arrive together."""
-        self._reseeds = snapshot["reseeds"]
+        self._reseeds = list(snapshot["reseeds"])
         self._actions = [actions.tolist() for actions in snapshot["actions"]]
         self.episodes = [Episode(*episode) for episode in snapshot["episodes"]]
 
-        def play_again(team: np.ndarray, emulators: Emulators) -> None:
+        def play_again(team: np.ndarray, emulators: Environments) -> None:
             pasts = [self._actions[lane] for lane in team]
             lengths = np.array([len(past) for past in pasts])
             for remaining in range(lengths.max(), 0, -1):
@@ -64,7 +63,7 @@ class Collector:
         self._each_team(play_again)
 
     def _play(self, plan: list[tuple[np.ndarray, np.ndarray]]) -> Steps:
-        def play(team: np.ndarray, emulators: Emulators) -> tuple[Steps, list[Episode]]:
+        def play(team: np.ndarray, emulators: Environments) -> tuple[Steps, list[Episode]]:
             episodes: list[Episode] = []
             ticks = [self._tick(team, emulators, actions[team], mu[team], episodes) for actions, mu in plan]
             return stack_ticks(ticks), episodes
@@ -74,23 +73,23 @@ class Collector:
         return Steps(*(np.concatenate(parts, axis=1) for parts in zip(*blocks, strict=True)))
 
     def _tick(
-        self, team: np.ndarray, emulators: Emulators, actions: np.ndarray, mu: np.ndarray, episodes: list[Episode]
+        self, team: np.ndarray, emulators: Environments, actions: np.ndarray, mu: np.ndarray, episodes: list[Episode]
     ) -> Steps:
         frame, first = emulators.frame, emulators.first
         outcome = emulators.step(actions)
         for lane, action in zip(team.tolist(), actions.tolist(), strict=True):
             self._actions[lane].append(action)
         episodes += outcome.finished.values()
-        if due := [member for member in outcome.finished if len(self._actions[team[member]]) >= RESEED_STEPS]:
+        if due := [member for member in outcome.finished if len(self._actions[team[member]]) >= self._reseed_steps]:
             for lane in team[due]:
                 self._reseeds[lane] += 1
                 self._actions[lane] = []
             self._seed_lanes(team, emulators, np.array(due))
         return Steps(frame, first, actions, mu, outcome.reward.clip(-1, 1), outcome.terminal, outcome.cut)
 
-    def _seed_lanes(self, team: np.ndarray, emulators: Emulators, members: np.ndarray) -> None:
+    def _seed_lanes(self, team: np.ndarray, emulators: Environments, members: np.ndarray) -> None:
         lanes = dict(zip(members.tolist(), team[members].tolist(), strict=True))
         emulators.reseed({m: seeding.integer(self._seed, "emulator", i, self._reseeds[i]) for m, i in lanes.items()})
 
-    def _each_team(self, work: Callable[[np.ndarray, Emulators], Any]) -> list[Any]:
+    def _each_team(self, work: Callable[[np.ndarray, Environments], Any]) -> list[Any]:
         return list(self._pool.map(work, *zip(*self._teams, strict=True)))

@@ -3,13 +3,13 @@
 import concurrent.futures
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
-STACK_SIZE = 4
-STICKY_ACTION_PROBABILITY = 0.25
+from dopamine_cs.environments import games
+from dopamine_cs.environments.task import Episode, Outcome, Task
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,31 +22,32 @@ class Protocol:
     max_steps_per_episode: int = 27_000
     frame_skip: int = 4
     screen_size: int = 84
+    stack_size: int = 4
+    sticky_probability: float = 0.25
 
     def __str__(self) -> str:
-        sticky = f"sticky actions {STICKY_ACTION_PROBABILITY}" if self.sticky_actions else "no sticky actions"
+        sticky = f"sticky actions {self.sticky_probability}" if self.sticky_actions else "no sticky actions"
         ending = "a lost life" if self.terminal_on_life_loss else "game over"
         return f"{sticky}, frame skip {self.frame_skip}, episodes end at {ending}"
 
 
-class Episode(NamedTuple):
-    """A whole game, whatever lives were lost in it, with its unclipped score."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AtariTask(Task):
+    protocol: Protocol
 
-    score: float
-    length: int
+    @classmethod
+    def of(cls, protocol: Protocol) -> "AtariTask":
+        shape, budget = (protocol.screen_size, protocol.screen_size), games.replay_budget(protocol.rom)
+        return cls(games.num_actions(protocol.rom), shape, protocol.stack_size, budget, protocol=protocol)
 
-
-class Outcome(NamedTuple):
-    reward: np.ndarray
-    terminal: np.ndarray
-    cut: np.ndarray
-    finished: dict[int, Episode]  # By lane.
+    def environments(self, lanes: int, threads: int, pausable: bool = False) -> "Emulators":
+        return Emulators(self.protocol, lanes, threads, pausable)
 
 
 def create_vector_env(protocol: Protocol, lanes: int, threads: int, **overrides: Any) -> AtariVectorEnv:
     """ale-py's emulators with Dopamine's preprocessing, from which its own defaults differ."""
     options: dict = {
-        "repeat_action_probability": STICKY_ACTION_PROBABILITY * protocol.sticky_actions,
+        "repeat_action_probability": protocol.sticky_probability * protocol.sticky_actions,
         "max_num_frames_per_episode": protocol.max_steps_per_episode * protocol.frame_skip,
         "frameskip": protocol.frame_skip,
         "maxpool": protocol.frame_skip > 1,
@@ -77,7 +78,7 @@ class Emulators:
         self.num_actions = int(self._groups[0][1].single_action_space.n)  # type: ignore[attr-defined]
         self.first = np.ones(lanes, bool)
         shape = (lanes, protocol.screen_size, protocol.screen_size)
-        self._recent_frames = [np.zeros(shape, np.uint8) for _ in range(STACK_SIZE)]
+        self._recent_frames = [np.zeros(shape, np.uint8) for _ in range(protocol.stack_size)]
         self._lives = np.zeros(lanes, np.int64)
         self._score = np.zeros(lanes)
         self._length = np.zeros(lanes, np.int64)
@@ -88,7 +89,7 @@ class Emulators:
         return self._recent_frames[-1].copy()
 
     def states(self, lanes: np.ndarray) -> np.ndarray:
-        """Stacks of shape [len(lanes), height, width, 4]: newest last, zeros before an episode."""
+        """Stacks of shape [len(lanes), height, width, stack]: newest last, zeros before an episode."""
         return np.stack([frames[lanes] for frames in self._recent_frames], axis=-1)
 
     def reseed(self, seeds: Mapping[int, int]) -> None:

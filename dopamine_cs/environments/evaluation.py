@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dopamine_cs import policies
-from dopamine_cs.environments.emulators import Emulators, Episode
+from dopamine_cs.environments import policies
+from dopamine_cs.environments.task import Environments, Episode
 
 _SIMULATIONS = 50
 
 
 def evaluate(
-    emulators: Emulators,
+    emulators: Environments,
     greedy_actions: Callable[[np.ndarray], np.ndarray],
     epsilon: float,
     rng: np.random.Generator,

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csgraph
 
-from dopamine_cs.errors import UserError
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.theory.mdp import MDP
 
 MAX_STATES, MAX_ACTIONS = 256, 32

@@ -7,7 +7,7 @@ import re
 
 from ale_py import ALEInterface, LoggerMode, roms
 
-from dopamine_cs.errors import UserError, did_you_mean
+from dopamine_cs.base.errors import UserError, did_you_mean
 
 THESIS_GAMES = ("Seaquest", "Breakout", "Asterix", "Pong")
 _GYM_ID = re.compile(r"(?:ALE/)?(?P<game>.+?)(?:NoFrameskip|Deterministic)?(?:-v\d)?", re.IGNORECASE)

@@ -14,6 +14,6 @@ class WeightAverage:
         # Early on the time constant is half of all updates, or the untrained weights would linger.
         time_constant = tf.minimum(self._period, tf.cast(all_updates, tf.float32) / 2)
         share = tf.minimum(1.0, new_updates / time_constant)
-        for average, online in zip(self.model.variables, self._online.variables, strict=True):
+        for average, online in zip(self.model.variables.values(), self._online.variables.values(), strict=True):
             if average.dtype.is_floating:
                 average.assign_add(tf.cast(share, average.dtype) * (online - average))

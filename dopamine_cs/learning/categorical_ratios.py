@@ -3,12 +3,11 @@
 import abc
 from typing import Literal
 
-import gin
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.checks import AtomCount, Fraction, Positive
-from dopamine_cs.errors import UserError
+from dopamine_cs.base.checks import AtomCount, Fraction, Positive
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.learning import distributions
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
 
@@ -39,7 +38,8 @@ class CategoricalRatio(RatioModel):
                 "CovariateShiftAgent.quotient_epsilon."
             )
         self.num_outputs = num_atoms
-        self.ratios = self.space(np.exp(log_low), np.exp(log_high), num_atoms)
+        self.range = problem.ratio_range or (float(np.exp(log_low)), float(np.exp(log_high)))
+        self.ratios = self.space(self.range[0], self.range[1], num_atoms)
         self.atoms = self.coordinate(self.ratios)
         self._loss = loss
 
@@ -84,7 +84,6 @@ class CategoricalRatio(RatioModel):
         return distributions.cross_entropy(target, batch.arrival), clipped
 
 
-@gin.configurable
 class LogRatio(CategoricalRatio):
     """The thesis's Algorithm 3: w -> log(rho) + g w, on atoms evenly spaced in w = log(ratio)."""
 
@@ -102,12 +101,10 @@ class MultiplicativeRatio(CategoricalRatio):
         return self.problem.discount * rho * atoms + (1 - self.problem.discount)
 
 
-@gin.configurable
 class ExponentialBinsRatio(MultiplicativeRatio):
     """Algorithm 2 on log-spaced atoms."""
 
 
-@gin.configurable
 class LinearBinsRatio(MultiplicativeRatio):
     """Algorithm 2 on evenly spaced atoms."""
 
@@ -115,7 +112,6 @@ class LinearBinsRatio(MultiplicativeRatio):
         return np.linspace(low, high, count)
 
 
-@gin.configurable
 class TemperedRatio(MultiplicativeRatio):
     """Algorithm 2 after shrinking the source's spread and restoring its mean, so that less is clipped.
 

@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from dopamine_cs.base.steps import Transitions
 from dopamine_cs.learning import diagnostics, training_mode
 from dopamine_cs.learning.averaging import WeightAverage
 from dopamine_cs.learning.model import Model
 from dopamine_cs.learning.optimizers import Optimizer
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch
-from dopamine_cs.steps import Transitions
 
-# The target policy's greedy actions [B], from states and the target or averaged network's Q-values at them.
-GreedyRule = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+Policy = Callable[[tf.Tensor], tf.Tensor]  # From states to greedy actions.
 
 
-def highest_value(states: tf.Tensor, q_values: tf.Tensor) -> tf.Tensor:
+def highest(q_values: tf.Tensor) -> tf.Tensor:
     return tf.argmax(q_values, axis=1, output_type=tf.int32)
 
 
@@ -32,7 +31,7 @@ class UpdateRule:
     learning_rate: float
     ratio_loss_weight: float
     double_q: bool = False
-    greedy: GreedyRule = highest_value
+    fixed_policy: Policy | None = None  # If the target policy is given, only its ratio is learned.
 
 
 class UpdateResult(NamedTuple):
@@ -46,7 +45,7 @@ class Learner:
     def __init__(
         self, online: Model, target: Model, average: WeightAverage | None, optimizer: Optimizer, rule: UpdateRule
     ):
-        self.online, self.target, self.average, self.optimizer, self._rule = online, target, average, optimizer, rule
+        self.online, self.target, self.average, self.optimizer, self.rule = online, target, average, optimizer, rule
         self.acting = average.model if average else online
         online.require_all_trained()
         optimizer.build(online.trainable_variables, rule.learning_rate)
@@ -60,27 +59,28 @@ class Learner:
         if self.average:
             self.average.model.copy_from(self.online)
 
-    def prepare(self, value: Transitions, ratio: Transitions | None) -> dict[str, tf.Tensor]:
+    def prepare(self, value: Transitions | None, ratio: Transitions | None) -> dict[str, tf.Tensor]:
         """Everything that `update` needs, as tensors whose first axis is the batch."""
-        network, value_model = self.target.network, self.target.value_model
-        bootstrap = network.value_head(network.torso(value.next_state))
-        batch = {"state": value.state, "action": value.action, "reward": value.reward, "discount": value.discount}
-        if self._rule.double_q:
-            batch |= {"next_state": value.next_state, "bootstrap": bootstrap}
-        else:
-            batch["bootstrap"] = _of_best_action(bootstrap, value_model.q_values(bootstrap))
+        return (self._prepare_value(value) if value else {}) | (self._prepare_ratio(ratio) if ratio else {})
 
-        model = self.online.ratio_model
-        if ratio is None or model is None:
-            return batch
+    def _prepare_value(self, value: Transitions) -> dict[str, tf.Tensor]:
+        bootstrap = self.target.network.value_head(self.target.network.torso(value.next_state))
+        batch = {"state": value.state, "action": value.action, "reward": value.reward, "discount": value.discount}
+        if self.rule.double_q:
+            return batch | {"next_state": value.next_state, "bootstrap": bootstrap}
+        return batch | {"bootstrap": _of_best_action(bootstrap, self.target.value_model.q_values(bootstrap))}
+
+    def _prepare_ratio(self, ratio: Transitions) -> dict[str, tf.Tensor]:
+        network, model = self.target.network, self.online.required_ratio_model()
         features = network.torso(ratio.state)
-        if self.average:
-            q_values = self.average.model.q_values(ratio.state)
+        if self.rule.fixed_policy:
+            greedy = self.rule.fixed_policy(ratio.state)
+        elif self.average:
+            greedy = highest(self.average.model.q_values(ratio.state))
         else:
-            q_values = value_model.q_values(network.value_head(features))
-        greedy = self._rule.greedy(ratio.state, q_values)
+            greedy = highest(self.target.value_model.q_values(network.value_head(features)))
         problem = model.problem
-        batch |= {
+        batch = {
             "arrival_state": ratio.next_state,
             "source": network.ratio_head(features),
             "rho": policy_quotient(
@@ -92,27 +92,28 @@ class Learner:
         return batch | ({"source_state": ratio.state} if model.needs_online_source else {})
 
     def update(self, batch: dict[str, tf.Tensor]) -> UpdateResult:
-        """One optimiser step. An optional `batch["weight"]` scales each sample's value loss."""
+        """One optimiser step. `batch["weight"]` scales each sample's value loss."""
         network, model = self.online.network, self.online.ratio_model
-        bootstrap = batch["bootstrap"]
-        if self._rule.double_q:
+        bootstrap = batch.get("bootstrap")
+        if "next_state" in batch:
             bootstrap = _of_best_action(bootstrap, self.online.q_values(batch["next_state"]))
         inputs = [name for name in ("state", "arrival_state", "source_state") if name in batch]
-
         training_mode.begin_update(network, self.optimizer.count)
         ratio_head = functools.partial(training_mode.in_training, network.ratio_head)
-        torso, value_head = (
-            part if self.online.only_ratio_learns else functools.partial(training_mode.in_training, part)
-            for part in (network.torso, network.value_head)
-        )
+        loss, metrics, per_sample = 0.0, {}, {}
 
         with tf.GradientTape() as tape:
-            all_features = torso(tf.concat([batch[name] for name in inputs], axis=0))
+            states = tf.concat([batch[name] for name in inputs], axis=0)
+            if self.online.has_frozen_torso:
+                all_features = network.torso(states)
+            else:
+                all_features = training_mode.in_training(network.torso, states)
             features = dict(zip(inputs, tf.split(all_features, len(inputs)), strict=True))
-            outputs = _of_action(value_head(features["state"]), batch["action"])
-            value_loss = self.online.value_model.loss(outputs, bootstrap, batch["reward"], batch["discount"])
-            loss = tf.reduce_mean(value_loss * batch.get("weight", 1.0))
-            metrics, per_sample = {"value_loss": loss}, {"value_loss": value_loss}
+            if "state" in batch:
+                outputs = _of_action(training_mode.in_training(network.value_head, features["state"]), batch["action"])
+                value_loss = self.online.value_model.loss(outputs, bootstrap, batch["reward"], batch["discount"])
+                loss = metrics["value_loss"] = tf.reduce_mean(value_loss * batch["weight"])
+                per_sample["value_loss"] = value_loss
             if model is not None:
                 arrival, valid = ratio_head(features["arrival_state"]), batch["valid"]
                 online_source = ratio_head(features["source_state"]) if model.needs_online_source else None
@@ -120,15 +121,15 @@ class Learner:
                     RatioBatch(arrival, batch["source"], online_source, batch["rho"], batch["first"], valid)
                 )
                 metrics["ratio_loss"] = tf.reduce_mean(valid * ratio_loss)
-                loss += self._rule.ratio_loss_weight * metrics["ratio_loss"]
-            for penalty in network.losses:
-                loss += tf.cast(penalty, loss.dtype)
+                loss += self.rule.ratio_loss_weight * metrics["ratio_loss"]
+            loss = sum((tf.cast(penalty, tf.float32) for penalty in network.losses), loss)
 
         if model is not None:
             for name, value in diagnostics.with_free_names(own_metrics).items():
                 metrics[name] = tf.math.divide_no_nan(tf.reduce_sum(valid * value), tf.reduce_sum(valid))
             per_sample["arrival_ratio"] = model.ratio(arrival)
-            per_sample["value_state_ratio"] = model.ratio(network.ratio_head(features["state"]))
+            if "state" in batch:
+                per_sample["value_state_ratio"] = model.ratio(network.ratio_head(features["state"]))
         gradients = tape.gradient(loss, self.optimizer.weights)
         # A weight that is still being read when it is updated would first be copied.
         with tf.control_dependencies([*per_sample.values(), *(g for g in gradients if isinstance(g, tf.Tensor))]):
@@ -143,4 +144,4 @@ def _of_action(outputs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
 
 
 def _of_best_action(outputs: tf.Tensor, q_values: tf.Tensor) -> tf.Tensor:
-    return _of_action(outputs, tf.argmax(q_values, axis=1, output_type=tf.int32))
+    return _of_action(outputs, highest(q_values))

@@ -1,16 +1,17 @@
 """A network together with the models that give its outputs meaning."""
 
+import functools
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 
 import keras
-import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.errors import UserError
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.learning.networks import Network
 from dopamine_cs.learning.ratio_base import RatioModel
 from dopamine_cs.learning.value_models import ValueModel
+from dopamine_cs.learning.variables import Variables, of_module, of_network
 
 
 class Model:
@@ -26,32 +27,32 @@ class Model:
     ):
         self.value_model, self.ratio_model = value_model, ratio_model
         self.num_actions, self.state_shape = num_actions, state_shape
-        self.only_ratio_learns = False
+        self.has_frozen_torso = False
         ratio_bias = None if ratio_model is None else ratio_model.initial_outputs()
         callers_state = random.getstate()
         random.seed(seed)  # Keras seeds each initialiser from Python's global generator.
         try:
             self.network = network(num_actions, value_model.num_outputs, ratio_bias)
             self.network.use_precision(precision)
-            self.network.create_weights(state_shape)
+            self.network.call(tf.zeros([1, *state_shape], tf.uint8))  # Makes the weights.
         finally:
             random.setstate(callers_state)
 
-    @property
-    def variables(self) -> list[tf.Variable]:
-        own = () if self.ratio_model is None else self.ratio_model.variables
-        return [*(weight.value for weight in self.network.weights), *own]
+    @functools.cached_property
+    def variables(self) -> Variables:
+        own = {} if self.ratio_model is None else of_module(self.ratio_model, "ratio_model")
+        return of_network(self.network) | own
 
     @property
-    def ratio_variables(self) -> list[tf.Variable]:
-        weights = (*self.network.ratio_hidden.weights, *self.network.ratio_output.weights)
-        return [*(weight.value for weight in weights), *self.required_ratio_model().variables]
+    def ratio_variables(self) -> Variables:
+        owners = ("ratio_hidden/", "ratio_output/", "ratio_model/")
+        return {name: variable for name, variable in self.variables.items() if name.startswith(owners)}
 
     @property
-    def trainable_variables(self) -> list[tf.Variable]:
+    def trainable_variables(self) -> Variables:
         frozen = {id(weight.value) for weight in self.network.non_trainable_weights}
-        variables = self.ratio_variables if self.only_ratio_learns else self.variables
-        return [variable for variable in variables if variable.trainable and id(variable) not in frozen]
+        candidates = self.ratio_variables if self.has_frozen_torso else self.variables
+        return {name: v for name, v in candidates.items() if v.trainable and id(v) not in frozen}
 
     def require_all_trained(self) -> None:
         """Keras and TensorFlow each overlook the other's variables, which would be neither trained nor saved."""
@@ -65,11 +66,11 @@ class Model:
                     raise UserError(f"{type(owner).__name__}.{name} would never be trained or saved. {advice}")
 
     def copy_from(self, other: "Model") -> None:
-        for mine, theirs in zip(self.variables, other.variables, strict=True):
+        for mine, theirs in zip(self.variables.values(), other.variables.values(), strict=True):
             mine.assign(theirs)
 
     def adapt(self, sample_states: Callable[[], tf.Tensor]) -> None:
-        if not self.only_ratio_learns:
+        if not self.has_frozen_torso:
             self.network.adapt(sample_states)
 
     def q_values(self, states: tf.Tensor) -> tf.Tensor:
@@ -85,15 +86,3 @@ class Model:
         if self.ratio_model is None:
             raise UserError("This agent has no ratio head: CovariateShiftAgent.ratio_model is None.")
         return self.ratio_model
-
-
-def read_variables(variables: Sequence[tf.Variable]) -> dict[str, np.ndarray]:
-    return {str(index): np.asarray(variable.numpy()) for index, variable in enumerate(variables)}
-
-
-def write_variables(variables: Sequence[tf.Variable], arrays: Mapping[str, np.ndarray]) -> None:
-    shapes = {str(index): tuple(variable.shape) for index, variable in enumerate(variables)}
-    if shapes != {name: array.shape for name, array in arrays.items()}:
-        raise UserError("The saved weights do not fit the network or ratio model. Has its code changed?")
-    for index, variable in enumerate(variables):
-        variable.assign(arrays[str(index)])

@@ -4,10 +4,10 @@ import abc
 from collections.abc import Sequence
 from typing import Annotated
 
-import gin
 import tensorflow as tf
 
-from dopamine_cs.checks import Positive, Range
+from dopamine_cs.base.checks import Positive, Range
+from dopamine_cs.learning.variables import Variables
 
 Decay = Annotated[float, Range(0, 0.999999)]
 
@@ -15,23 +15,24 @@ Decay = Annotated[float, Range(0, 0.999999)]
 class Optimizer(abc.ABC):
     slot_starts: tuple[float, ...]  # The initial value of each array kept per weight.
 
-    def build(self, weights: Sequence[tf.Variable], learning_rate: float) -> None:
-        self.weights = list(weights)
+    def build(self, weights: Variables, learning_rate: float) -> None:
+        self.weights = list(weights.values())
         self.learning_rate = tf.Variable(learning_rate, dtype=tf.float32, trainable=False)
         self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self._slots = [
-            [tf.Variable(tf.fill(weight.shape, start), trainable=False) for start in self.slot_starts]
-            for weight in weights
-        ]
+        self._slots = {
+            name: [tf.Variable(tf.fill(weight.shape, start), trainable=False) for start in self.slot_starts]
+            for name, weight in weights.items()
+        }
 
     @property
-    def variables(self) -> list[tf.Variable]:
-        return [self.count, *tf.nest.flatten(self._slots)]
+    def variables(self) -> Variables:
+        slots = {f"{name}:{index}": slot for name, slots in self._slots.items() for index, slot in enumerate(slots)}
+        return {"count": self.count, **slots}
 
     def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
         count = tf.cast(self.count.assign_add(1), tf.float32)
         rate = self.learning_rate.read_value()
-        for weight, slots, gradient in zip(self.weights, self._slots, gradients, strict=True):
+        for weight, slots, gradient in zip(self.weights, self._slots.values(), gradients, strict=True):
             if gradient is not None:
                 handles = [slot.handle for slot in slots]
                 self.step(weight.handle, handles, tf.convert_to_tensor(gradient), rate, count)
@@ -43,7 +44,6 @@ class Optimizer(abc.ABC):
         """Updates one weight and its slots, given as resource handles. `count` starts at 1."""
 
 
-@gin.configurable
 class Adam(Optimizer):
     slot_starts = (0.0, 0.0)
 
@@ -67,7 +67,6 @@ class Adam(Optimizer):
         )
 
 
-@gin.configurable
 class RMSProp(Optimizer):
     """Centred, with the defaults of Dopamine's DQN."""
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.compiling import compiled, pad_to_power_of_two
-from dopamine_cs.errors import UserError
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.hardware.compiling import compiled, pad_to_power_of_two
 from dopamine_cs.learning.model import Model
 
 _BATCH = 128

@@ -17,6 +17,7 @@ class RatioProblem:
     num_actions: int
     quotient_epsilon: float
     discount: float
+    ratio_range: tuple[float, ...] | None = None  # That which a stored run's categorical model had.
 
 
 class RatioBatch(NamedTuple):

@@ -3,11 +3,10 @@
 import math
 from typing import Annotated
 
-import gin
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.checks import AtomCount, Fraction, NonNegative, Range
+from dopamine_cs.base.checks import AtomCount, Fraction, NonNegative, Range
 from dopamine_cs.learning import distributions
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
 
@@ -27,7 +26,6 @@ class ScalarRatio(RatioModel):
         return tf.square(discount * batch.rho * source + (1 - discount) - batch.arrival[:, 0])
 
 
-@gin.configurable
 class DCOPRatio(ScalarRatio):
     """Discounted COP-TD (thesis, eq. 3.10)."""
 
@@ -35,7 +33,6 @@ class DCOPRatio(ScalarRatio):
         return self.squared_error(batch, self.problem.discount), {}
 
 
-@gin.configurable
 class COPRatio(ScalarRatio):
     """Undiscounted COP-TD (eq. 3.2), with Gelada and Bellemare's (2019) penalty (E[c] - 1)^2 / 2."""
 
@@ -55,7 +52,6 @@ class COPRatio(ScalarRatio):
         }
 
 
-@gin.configurable
 class QuantileLogRatio(RatioModel):
     """Quantiles of w = log(ratio), moved to the log of TemperedRatio's target. Only kappa = 0 gives true quantiles.
 

@@ -2,12 +2,11 @@
 
 import abc
 
-import gin
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.checks import AtomCount, NonNegative
-from dopamine_cs.errors import UserError
+from dopamine_cs.base.checks import AtomCount, NonNegative
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.learning import distributions
 
 
@@ -23,7 +22,6 @@ class ValueModel(abc.ABC):
         """Per sample, from the outputs [B, num_outputs] of the action taken and of the next greedy one."""
 
 
-@gin.configurable
 class C51(ValueModel):
     """Bellemare et al. (2017). `vmin` defaults to -vmax."""
 
@@ -44,7 +42,6 @@ class C51(ValueModel):
         )
 
 
-@gin.configurable
 class QRDQN(ValueModel):
     """Dabney et al. (2018)."""
 

@@ -1,1 +1,1 @@
-"""The replay: tile-coded frames and priorities, kept on the training device."""
+"""The replay: observations and priorities, kept on the training device."""

@@ -1,19 +1,20 @@
 """The replay buffer: a ring of transitions, and which of them may be drawn."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.errors import RunError
-from dopamine_cs.replay import chunks
-from dopamine_cs.replay.chunks import Chunk, ChunkEncoder
-from dopamine_cs.replay.frame_store import FrameStore
+from dopamine_cs.base.errors import RunError
+from dopamine_cs.base.steps import Chunk, Steps, Transitions
 from dopamine_cs.replay.layout import Layout
 from dopamine_cs.replay.tables import Table
-from dopamine_cs.steps import Transitions
 
+# Columns of a chunk's `marks`. The age is the number of earlier frames of the episode in the stack.
+ACTION, AGE, TERMINAL, CUT = range(4)
+REWARD, BEHAVIOUR_PROBABILITY = range(2)  # Columns of its `numbers`.
 _MAX_REDRAWS = 1000
 
 
@@ -22,12 +23,13 @@ class ReplayBuffer:
 
     def __init__(self, layout: Layout, xla: bool = False, free_bytes: Callable[[], float] = lambda: math.inf):
         self.layout = layout
-        self.encoder = ChunkEncoder(layout)
-        self.frames = FrameStore(layout, xla, free_bytes)
+        self.frames = layout.store(layout, xla, free_bytes)
         self.added = 0
+        self.unsaved: list[Chunk] = []
         self._marks = Table(layout.capacity, 4, tf.uint8, xla)
         self._numbers = Table(layout.capacity, 2, tf.float32, xla)
         self._cut = np.zeros(layout.capacity, bool)
+        self._last_age = np.full(layout.lanes, -1)
 
     @property
     def stored(self) -> int:
@@ -35,23 +37,52 @@ class ReplayBuffer:
 
     @property
     def bytes_in_use(self) -> int:
-        return round(self.stored * self.layout.record_bytes) + self.frames.dictionary_bytes
+        return round(self.stored * self.layout.record_bytes) + self.frames.shared_bytes
+
+    @property
+    def oldest_needed(self) -> int:
+        """Restoring takes every chunk from this frame on."""
+        return self.layout.oldest_segment_start(self.added)
+
+    def encode(self, block: Steps) -> Chunk:
+        """The chunk that must be added next."""
+        ticks = np.arange(len(block.first))[:, None]
+        episode_start = np.maximum.accumulate(np.where(block.first, ticks, -1 - self._last_age))
+        # With a stack of one, the age must still tell first frames from the rest.
+        age = np.minimum(ticks - episode_start, self.layout.stack_size)
+        marks = np.stack([block.action, age, block.terminal, block.cut], -1).astype(np.uint8).reshape(-1, 4)
+        numbers = np.stack([block.reward, block.behaviour_probability], -1).astype(np.float32).reshape(-1, 2)
+        return Chunk(self.added, self.frames.encode(self.added, block.frame) | {"marks": marks, "numbers": numbers})
 
     def add(self, chunk: Chunk) -> None:
-        slots = self.slots(np.arange(chunk.start, chunk.end))
+        slots, marks = self.slots(np.arange(chunk.start, chunk.end)), chunk.arrays["marks"]
         self.frames.add(chunk, slots)
-        self._marks.write(slots, chunk.marks)
-        self._numbers.write(slots, chunk.numbers)
-        self._cut[slots] = chunk.marks[:, chunks.CUT]
+        self._marks.write(slots, marks)
+        self._numbers.write(slots, chunk.arrays["numbers"])
+        self._cut[slots], self._last_age = marks[:, CUT], marks[-self.layout.lanes :, AGE].astype(np.int64)
         self.added = chunk.end
+        self.unsaved.append(chunk)
+        if self.unsaved[0].start < (oldest := self.oldest_needed):
+            self.unsaved = [unsaved for unsaved in self.unsaved if unsaved.start >= oldest]
 
-    def restore(self, segments: Iterable[Chunk]) -> None:
-        """Fills an empty buffer with the segments that another one had in use, oldest first."""
+    def take_unsaved(self) -> list[Chunk]:
+        """What was added since the last call, and is still needed."""
+        chunks, self.unsaved = self.unsaved, []
+        return list(self._by_segment(chunks))
+
+    def restore(self, chunks: Iterable[Chunk]) -> None:
+        """Fills an empty buffer with the chunks that another one needed, oldest first."""
         segment = None
-        for segment in segments:
+        for segment in self._by_segment(chunks):
             self.add(segment)
+            self.unsaved = []
         if segment is not None:
-            self.encoder.restore(segment)
+            self.frames.resume(segment)
+
+    def _by_segment(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for _, group in itertools.groupby(chunks, lambda chunk: chunk.start // self.layout.segment_frames):
+            starts, parts = zip(*group, strict=True)
+            yield Chunk(starts[0], {name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
     def slots(self, frame_numbers: np.ndarray) -> np.ndarray:
         return (frame_numbers % self.layout.capacity).astype(np.int32)
@@ -83,28 +114,28 @@ class ReplayBuffer:
         return (slots + ticks * self.layout.lanes) % self.layout.capacity
 
     def is_first(self, slots: tf.Tensor) -> tf.Tensor:
-        return self._read_marks(slots)[:, chunks.AGE] == 0
+        return self._read_marks(slots)[:, AGE] == 0
 
     def states(self, slots: tf.Tensor) -> tf.Tensor:
         ticks_back = tf.range(self.layout.stack_size - 1, -1, -1)
-        age = self._read_marks(slots)[:, chunks.AGE, None]
-        return self.frames.decode(self.later(slots[:, None], -ticks_back), visible=ticks_back <= age)
+        age = self._read_marks(slots)[:, AGE, None]
+        return self.frames.gather(self.later(slots[:, None], -ticks_back), visible=ticks_back <= age)
 
     def transitions(self, slots: tf.Tensor, horizon: int, gamma: float) -> Transitions:
         """Each spans `horizon` steps, or fewer where it reaches a terminal or the last frame before a cut."""
         window = self.later(slots[:, None], tf.range(horizon))
         marks, numbers = self._read_marks(window), self._numbers.read(window)
-        terminals, cuts = marks[..., chunks.TERMINAL], marks[..., chunks.CUT]
+        terminals, cuts = marks[..., TERMINAL], marks[..., CUT]
         taken = tf.cast(tf.cumsum(terminals, axis=1, exclusive=True) + tf.cumsum(cuts, axis=1) == 0, tf.int32)
         steps = tf.reduce_sum(taken, axis=1)
         terminal = tf.reduce_sum(taken * terminals, axis=1) > 0
         powers = tf.constant(gamma ** np.arange(horizon + 1.0), tf.float32)
-        rewards = tf.cast(taken, tf.float32) * numbers[..., chunks.REWARD]
+        rewards = tf.cast(taken, tf.float32) * numbers[..., REWARD]
         return Transitions(
             state=self.states(slots),
-            first=marks[:, 0, chunks.AGE] == 0,
-            action=marks[:, 0, chunks.ACTION],
-            behaviour_probability=numbers[:, 0, chunks.BEHAVIOUR_PROBABILITY],
+            first=marks[:, 0, AGE] == 0,
+            action=marks[:, 0, ACTION],
+            behaviour_probability=numbers[:, 0, BEHAVIOUR_PROBABILITY],
             reward=tf.reduce_sum(rewards * powers[:-1], axis=1),
             terminal=terminal,
             discount=tf.where(terminal, 0.0, tf.gather(powers, steps)),

@@ -2,9 +2,7 @@
 
 import dataclasses
 
-from dopamine_cs.replay.tiles import Tiling
-
-SEGMENT_FRAMES = 100_000
+from dopamine_cs.replay.stores import ObservationStore
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,20 +12,25 @@ class Layout:
     capacity: int  # A whole number of blocks.
     lanes: int
     block_steps: int
-    tiling: Tiling
+    store: type[ObservationStore]
+    frame_shape: tuple[int, int]
     stack_size: int
     horizon: int
     bytes_per_frame: float  # The memory to reserve; the store grows if that proves too little.
+    longest_segment: int
+
+    def with_capacity(self, capacity: int) -> "Layout":
+        return dataclasses.replace(self, capacity=capacity)
 
     @property
     def segment_frames(self) -> int:
         """Frames that share one pair of dictionaries."""
-        return min(self.capacity, max(1, SEGMENT_FRAMES // self.block_steps) * self.block_steps)
+        return min(self.capacity, max(1, self.longest_segment // self.block_steps) * self.block_steps)
 
     @property
     def record_bytes(self) -> float:
-        """Per frame: strip numbers, 4 marks, reward, mu, the priority with its sums, and the cut flag."""
-        return 4 * self.tiling.strips_per_frame + 4 + 8 + 4 * 64 / 63 + 1
+        """Per frame: its slot in the store, 4 marks, reward, mu, the priority with its sums, and the cut flag."""
+        return self.store.slot_bytes(self.frame_shape) + 4 + 8 + 4 * 64 / 63 + 1
 
     @property
     def reserved_bytes(self) -> int:

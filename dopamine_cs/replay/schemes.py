@@ -12,18 +12,57 @@ from dopamine_cs.replay.priorities import SumTree
 MIN_PRIORITY = 1e-6
 
 
-class UniformScheme:
-    """Every drawable transition is as likely as any other. Methods that take tensors run on the device."""
-
+class UniformDraws:
     def __init__(self, replay: ReplayBuffer):
-        self.replay = replay
+        self._replay = replay
 
     def random_numbers(self, rng: np.random.Generator, draws: int) -> np.ndarray:
         """What `draw` needs from the host."""
-        return self.replay.draw_uniformly(rng, draws)
+        return self._replay.draw_uniformly(rng, draws)
 
     def draw(self, random_numbers: tf.Tensor) -> tf.Tensor:
         return random_numbers
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        pass
+
+
+class ProportionalDraws:
+    def __init__(self, replay: ReplayBuffer):
+        self._replay, self.tree = replay, SumTree(replay.layout.capacity)
+        self.largest = tf.Variable(1.0, trainable=False)  # Of all priorities so far.
+
+    def random_numbers(self, rng: np.random.Generator, draws: int) -> np.ndarray:
+        return rng.random((draws, self.tree.depth), np.float32)
+
+    def draw(self, random_numbers: tf.Tensor) -> tf.Tensor:
+        return self.tree.draw(random_numbers)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return self.tree.snapshot(self._replay.stored) | {"largest": np.asarray(self.largest.numpy())}
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        self.tree.restore(arrays)
+        self.largest.assign(arrays["largest"])
+
+    def set(self, slots: tf.Tensor, priorities: tf.Tensor, drawable: tf.Tensor | None = None) -> None:
+        """By default, the slots that could be drawn before still can."""
+        # After a divergence the tree must still lead only to stored frames, until the loss reports it.
+        priorities = tf.where(priorities > MIN_PRIORITY, tf.minimum(priorities, 1e30), MIN_PRIORITY)
+        priorities = tf.where(self.tree.read(slots) > 0 if drawable is None else drawable, priorities, 0.0)
+        self.tree.write(slots, priorities)
+        self.largest.assign(tf.maximum(self.largest, tf.reduce_max(priorities)))
+
+
+class ReplayScheme:
+    """A transition's priority and weight. As it stands, all are equal. Its methods run on the device."""
+
+    def __init__(self, replay: ReplayBuffer):
+        self.replay = replay
+        self.draws: UniformDraws | ProportionalDraws = UniformDraws(replay)
 
     def loss_weights(self, slots: tf.Tensor, batch_size: int) -> tf.Tensor:
         return tf.ones(slots.shape)
@@ -34,73 +73,41 @@ class UniformScheme:
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
         """Takes the per-sample results of a block of updates."""
 
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return {}
 
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        pass
-
-
-class ProportionalScheme(UniformScheme):
-    """Draws in proportion to priority. New transitions enter with the largest priority seen."""
-
-    def __init__(self, replay: ReplayBuffer):
-        super().__init__(replay)
-        self.tree = SumTree(replay.layout.capacity)
-        self._largest = tf.Variable(1.0, trainable=False)
-
-    def random_numbers(self, rng: np.random.Generator, draws: int) -> np.ndarray:
-        return rng.random((draws, self.tree.depth), np.float32)
-
-    def draw(self, random_numbers: tf.Tensor) -> tf.Tensor:
-        return self.tree.draw(random_numbers)
-
-    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
-        self._set(slots, drawable, tf.fill(slots.shape, self._largest))
-
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return self.tree.snapshot(self.replay.stored) | {"largest": np.asarray(self._largest.numpy())}
-
-    def restore(self, arrays: dict[str, np.ndarray]) -> None:
-        self.tree.restore(arrays)
-        self._largest.assign(arrays["largest"])
-
-    def _update(self, slots: tf.Tensor, priorities: tf.Tensor) -> None:
-        self._set(slots, self.tree.read(slots) > 0, priorities)
-
-    def _set(self, slots: tf.Tensor, drawable: tf.Tensor, priorities: tf.Tensor) -> None:
-        # After a divergence the tree must still lead only to stored frames, until the loss reports it.
-        priorities = tf.where(priorities > MIN_PRIORITY, tf.minimum(priorities, 1e30), MIN_PRIORITY)
-        priorities = tf.where(drawable, priorities, 0.0)
-        self.tree.write(slots, priorities)
-        self._largest.assign(tf.maximum(self._largest, tf.reduce_max(priorities)))
-
-
-class LossScheme(ProportionalScheme):
+class LossScheme(ReplayScheme):
     """Rainbow's prioritised replay as Dopamine has it: both exponents are fixed at 0.5."""
 
+    draws: ProportionalDraws
+
+    def __init__(self, replay: ReplayBuffer):
+        self.replay, self.draws = replay, ProportionalDraws(replay)
+
     def loss_weights(self, slots: tf.Tensor, batch_size: int) -> tf.Tensor:
-        weights = tf.reshape(tf.math.rsqrt(self.tree.read(slots) + 1e-10), [-1, batch_size])
+        weights = tf.reshape(tf.math.rsqrt(self.draws.tree.read(slots) + 1e-10), [-1, batch_size])
         return tf.reshape(weights / tf.reduce_max(weights, axis=1, keepdims=True), [-1])
 
+    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
+        self.draws.set(slots, tf.fill(slots.shape, self.draws.largest), drawable)
+
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
-        self._update(value_slots, tf.sqrt(results["value_loss"] + 1e-10))
+        self.draws.set(value_slots, tf.sqrt(results["value_loss"] + 1e-10))
 
 
-class LargestEntryRatioScheme(ProportionalScheme):
+class RatioScheme(ReplayScheme):
     """The priority is c(s), with no importance weights: the skewed draw is the correction."""
+
+    draws: ProportionalDraws
+
+    def __init__(self, replay: ReplayBuffer, enters_at_largest: bool = False):
+        self.replay, self.draws, self._enters_at_largest = replay, ProportionalDraws(replay), enters_at_largest
+
+    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
+        self._set(slots, tf.fill(slots.shape, self.draws.largest) if self._enters_at_largest else ratio(), drawable)
 
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
         # c(s') belongs to the next transition. After a terminal that one is a first state, and stays at 1.
         slots = tf.concat([value_slots, self.replay.later(ratio_slots, 1)], axis=0)
-        self._update(slots, tf.concat([results["value_state_ratio"], results["arrival_ratio"]], axis=0))
+        self._set(slots, tf.concat([results["value_state_ratio"], results["arrival_ratio"]], axis=0))
 
-    def _set(self, slots: tf.Tensor, drawable: tf.Tensor, priorities: tf.Tensor) -> None:
-        super()._set(slots, drawable, tf.where(self.replay.is_first(slots), 1.0, priorities))
-
-
-class RatioScheme(LargestEntryRatioScheme):
-    """The same, but new transitions enter with their own c(s)."""
-
-    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
-        self._set(slots, drawable, ratio())
+    def _set(self, slots: tf.Tensor, ratios: tf.Tensor, drawable: tf.Tensor | None = None) -> None:
+        self.draws.set(slots, tf.where(self.replay.is_first(slots), 1.0, ratios), drawable)

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.compiling import compiled, pad_to_power_of_two
-from dopamine_cs.errors import RunError
+from dopamine_cs.base.errors import RunError
+from dopamine_cs.hardware.compiling import compiled, pad_to_power_of_two
 
 PAGE_ROWS = 1024
 MOST_ELEMENTS = 2**31 - 1  # Of one variable: GPU kernels may count them in an int32.

@@ -1,1 +1,1 @@
-"""Everything in a run's folder: configuration, checkpoints and metrics."""
+"""One run: its runner, its folder and its logs."""

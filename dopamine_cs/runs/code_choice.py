@@ -6,11 +6,11 @@ import sys
 import traceback
 from collections.abc import Collection, Mapping, Sequence
 
-from dopamine_cs.errors import UserError
-from dopamine_cs.runs import origin, sources, user_code
-from dopamine_cs.runs.gin_reader import Place
-from dopamine_cs.runs.origin import UNRECORDED, Origin
-from dopamine_cs.runs.user_code import UserCode
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config import origin, sources, user_code
+from dopamine_cs.config.gin_reader import Place
+from dopamine_cs.config.origin import UNRECORDED, Origin
+from dopamine_cs.config.user_code import UserCode
 
 STORED_CODE = "stored_code"
 LAUNCH_SETTINGS = "launch/settings.gin"
@@ -45,10 +45,12 @@ def find(imports: Mapping[str, Place], run: pathlib.Path | None = None, use_stor
             refusals.append(f"{error}{advice}")
             continue
         if not is_pinned or code.digest == recorded.code:
+            code.may_import_more = bool(run and (origin_of(run) or Origin()).code == UNRECORDED)
             return code
+        kept = sources.read_copy(keepers[0] / STORED_CODE) if keepers else {}
         refusals.append(
-            f"{', '.join(sorted(code.sources)) or 'The code'}, as it would be imported here, is not the code that "
-            f"{file} was written with.{advice}"
+            f"The code that would be imported here is not that which {file} was written with. It differs in "
+            f"{sources.differing(code.sources, kept)}.{advice}"
         )
     raise UserError(refusals[0])
 
@@ -65,7 +67,7 @@ def _stored(imports: Mapping[str, Place], run: pathlib.Path, sealed: Collection[
     code = UserCode(_search_path([run, *sealed]), kept_in=run.absolute() / STORED_CODE)
     if sources.digest(code.sources) != recorded.code:
         raise UserError(f"{run / STORED_CODE} is missing or was changed: it is not the code that the run recorded.")
-    _load(code, dict.fromkeys(imports, ()), imports).folders = recorded.folders
+    _load(code, dict.fromkeys(imports, ()), imports).folders = recorded.folders or ()
     return code
 
 
@@ -78,8 +80,9 @@ def _load(code: UserCode, folders: Mapping[str, Sequence[str]], imports: Mapping
         missing = getattr(error, "name", None) if isinstance(error, ModuleNotFoundError) else None
         named = [module for module in imports if f"{module}.".startswith(f"{missing}.")]
         if named:
+            places = ", ".join([*folders[named[0]], "the working folder"])
             raise UserError(
-                f"{imports[named[0]]}: cannot import {named[0]}: {error}. Put it in the working folder, or on "
+                f"{imports[named[0]]}: cannot import {named[0]}: {error}. It was looked for in {places} and on "
                 "PYTHONPATH. A run's folder is never searched."
             ) from None
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.endswith(tuple(code.sources))]
@@ -100,7 +103,7 @@ def _run_of(file: pathlib.Path, run: pathlib.Path | None) -> pathlib.Path | None
 
 def _first_folders(recorded: Origin, file: pathlib.Path | None, sealed: Collection[pathlib.Path]) -> tuple[str, ...]:
     """Where the run found its modules. A run from someone else must not lead into their folders."""
-    folders, is_launch = recorded.folders, bool(file and file.match(LAUNCH_SETTINGS))
+    folders, is_launch = recorded.folders or (), bool(file and file.match(LAUNCH_SETTINGS))
     if is_launch and recorded.code == UNRECORDED:
         folders = tuple(os.environ.get("PYTHONPATH", "").split(os.pathsep))  # As its sweep passed them on.
     present = (folder for folder in folders if os.path.isabs(folder) and os.path.isdir(folder))

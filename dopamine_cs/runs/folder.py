@@ -7,29 +7,22 @@ import itertools
 import json
 import os
 import pathlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from dopamine_cs.errors import UserError
-from dopamine_cs.runs import code_choice, files, gin_reader, locks, methods, origin, sources
-from dopamine_cs.runs.checkpoints import Checkpoints
-from dopamine_cs.runs.origin import CONFIG_HEADER, UNRECORDED, Origin  # noqa: F401
+from dopamine_cs.base import files, locks
+from dopamine_cs.base.checkpoints import Checkpoints
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config import gin_reader, migration, origin, sources
+from dopamine_cs.config.origin import UNRECORDED, Origin
+from dopamine_cs.config.settings import LENGTH, WITHOUT_EFFECT
+from dopamine_cs.runs import code_choice
 from dopamine_cs.runs.weights import WeightFiles
 
 if TYPE_CHECKING:
-    from dopamine_cs.runs.config import Config
+    from dopamine_cs.config.loading import Config
 
-# These change no result.
-FREE_SETTINGS = (
-    "Emulators.num_threads",
-    "CovariateShiftAgent.replay_bytes_per_frame",
-    "Runner.checkpoint_seconds",
-    "Runner.keep_weights_every",
-)
-LENGTH_SETTING = "Runner.num_iterations"
 _LOCK_ATTEMPTS = 10
-# What runs that were stored before each of these settings existed did, for readers that cannot ask the code.
-_LATER_SETTINGS = {"CovariateShiftAgent.weight_averaging_period": 0, "SmallNetwork.filters": 16}
 
 
 class RunFolder:
@@ -52,7 +45,7 @@ class RunFolder:
 
     def stored_values(self) -> dict[str, Any]:
         values = gin_reader.read_values(self.config_file)
-        return values | unrecorded_settings(values)
+        return migration.values(values) if (self.origin() or Origin()).format == 1 else values
 
     def rows(self) -> list[dict[str, Any]]:
         """The metrics of each finished iteration."""
@@ -82,23 +75,22 @@ class RunFolder:
                     raise UserError(f"{path} exists, and is not from a run that can go on. Choose another --base_dir.")
             return
         stored = self.stored_values()
-        if methods.has_old_quantile_target(stored):
+        if migration.OLD_QUANTILE_TARGET in stored:
             raise UserError(
                 f"{self.path} was trained with the quantile model's old target, whose ratios shrink with each step "
                 "of an episode, so it cannot continue. It still loads, evaluates and reports. "
                 "Choose another --base_dir."
             )
-        stored = config.defaults | stored  # A setting that is newer than the run had its default.
         changes = [
             f"  {name}: {stored.get(name)!r} in the run, {value!r} now"
+            + f" (it cannot fall below the {self.finished_iterations()} that have finished)" * (name == LENGTH)
             for name, value in config.values.items()
             if stored.get(name) != value
-            and name not in FREE_SETTINGS
-            and not (name == LENGTH_SETTING and value >= self.finished_iterations())
+            and (name not in WITHOUT_EFFECT or (name == LENGTH and value < self.finished_iterations()))
         ]
         if not self.accepts_code(config) and (self.checkpoints.serials() or self.finished_iterations()):
-            now = ", ".join(sorted(config.code.sources)) or "no module of yours"
-            heading = f"{self.path} holds a run of other code than would be imported now ({now})."
+            differing = sources.differing(config.code.sources, sources.read_copy(self.stored_code))
+            heading = f"{self.path} holds a run of other code than would be imported now. It differs in {differing}."
             advice = "Undo the change, or choose another --base_dir."
             advice += f" {code_choice.USE_STORED_CODE}" * bool(recorded.code)
             raise UserError("\n".join([f"{heading} {advice}", *changes]))
@@ -124,10 +116,11 @@ class RunFolder:
             yield
 
     def write_config(self, config: "Config", device: str) -> None:
-        """A run keeps the origin that it began with, apart from where its modules now are."""
+        """A run keeps the version, the name and the digest that it began with."""
         self.keep_code(config)
         recorded = self.origin()
-        kept = dataclasses.replace(recorded or config.origin, folders=config.origin.folders)
+        begun = recorded or config.origin
+        kept = dataclasses.replace(config.origin, version=begun.version, method=begun.method, code=begun.code)
         if kept != recorded or self.stored_values() != config.values:
             files.write_text(self.config_file, f"{config.text(kept)}\n# Device: {device}\n")
 
@@ -149,9 +142,3 @@ class RunFolder:
                 with files.atomic(folder / path.name) as copy:
                     copy.write(path.read_bytes())
         return folder
-
-
-def unrecorded_settings(recorded: Collection[str]) -> dict[str, Any]:
-    owners = {name.rpartition(".")[0] for name in recorded}
-    missing = (name for name in _LATER_SETTINGS if name not in recorded)
-    return {name: _LATER_SETTINGS[name] for name in missing if name.rpartition(".")[0] in owners}

@@ -10,8 +10,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from dopamine_cs.runs.metrics import Iteration
-from dopamine_cs.runs.run_settings import RunnerSettings
+from dopamine_cs.config.settings import RunnerSettings
+from dopamine_cs.runs.history import Iteration
 
 _SECONDS_BETWEEN_LINES = 60
 _RECENT_EVALUATIONS = 3  # Games lengthen as the agent learns.

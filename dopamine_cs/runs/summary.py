@@ -6,11 +6,11 @@ import pathlib
 import statistics
 from collections.abc import Iterator, Sequence
 
-from dopamine_cs.runs import files
-from dopamine_cs.runs.config import Config
+from dopamine_cs.base import files
+from dopamine_cs.config.loading import Config
+from dopamine_cs.config.origin import UNRECORDED, Origin
 from dopamine_cs.runs.folder import RunFolder
-from dopamine_cs.runs.metrics import Iteration
-from dopamine_cs.runs.origin import UNRECORDED, Origin
+from dopamine_cs.runs.history import Iteration
 
 _SIGNATURE = "dopamine_cs"
 
@@ -19,7 +19,7 @@ def conclude(config: Config, history: Sequence[Iteration], folder: RunFolder) ->
     if not history[-1]["eval_episodes"]:
         return "Finished, with no evaluation."
     # Training episodes are those of random play if the behaviour policy is uniform.
-    is_random = set(config.agent.behaviour_epsilons) == {1}
+    is_random = set(config.plan.settings.behaviour_epsilons) == {1}
     episodes = {
         "This agent": history[-1]["eval_episodes"],
         "Random play": [episode for item in history if is_random for episode in item["train_episodes"]],

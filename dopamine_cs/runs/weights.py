@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dopamine_cs.errors import UserError
-from dopamine_cs.runs import files
+from dopamine_cs.base import files
+from dopamine_cs.base.errors import UserError
 
 
 class Weights(NamedTuple):
     iteration: int
     online: dict[str, np.ndarray]
     average: dict[str, np.ndarray] | None
+    format: int = files.FORMAT
 
 
 class WeightFiles:
@@ -25,7 +26,7 @@ class WeightFiles:
 
     def save(self, weights: Weights) -> pathlib.Path:
         path = self.path(weights.iteration)
-        files.write_tree(path, {"format": files.FORMAT, "weights": weights.online, "average": weights.average})
+        files.write_tree(path, {"format": weights.format, "weights": weights.online, "average": weights.average})
         return path
 
     def load(self, iteration: int | None) -> Weights:
@@ -44,7 +45,7 @@ class WeightFiles:
         except files.DamagedFile as damage:
             raise UserError(f"{damage}. There are weights for iterations {kept}.") from None
         files.require_known_format(saved["format"], self.path(iteration))
-        return Weights(iteration, saved["weights"], saved.get("average"))
+        return Weights(iteration, saved["weights"], saved.get("average"), saved["format"])
 
     def prune(self, newest: int, is_kept: Callable[[int], bool]) -> None:
         """Also keeps the two that checkpoints may name."""

@@ -8,18 +8,19 @@ import os
 import pathlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution
+from dopamine_cs.config.components import Catalogue
+from dopamine_cs.config.gin_reader import Binding, Place
+from dopamine_cs.config.loading import Config, refuse_unused, resolve
+from dopamine_cs.config.settings import GAME, SECTIONS, SEED
+from dopamine_cs.config.user_code import UserCode
 from dopamine_cs.environments import games
-from dopamine_cs.errors import UserError
-from dopamine_cs.runs import code_choice, gin_reader, methods, rainbow_names, resolution, run_settings
-from dopamine_cs.runs.components import Catalogue
-from dopamine_cs.runs.config import Config, refuse_unused
-from dopamine_cs.runs.gin_reader import Binding, Place
-from dopamine_cs.runs.user_code import UserCode
+from dopamine_cs.runs import code_choice
 from dopamine_cs.sweeps import names, records, slurm_settings
 from dopamine_cs.sweeps.slurm_settings import SlurmSettings
 
 MAX_RUNS = 100_000
-_GAME, _SEED = "create_atari_environment.game_name", "Runner.seed"
 _Axis = list[Binding]  # One setting, with each of its values.
 
 
@@ -72,7 +73,7 @@ class Grid:
         sets = {"thesis": games.THESIS_GAMES, "atari57": games.atari57()}
         game_names = [games.canonical_name(game) for name in self.games for game in sets.get(name.lower(), [name])]
         varied = [_checked(axis) for axis in map(_varied, self.vary) if applies(axis[0])]
-        axes = [_axis(_GAME, game_names, "--games"), *varied, _axis(_SEED, self.seeds, "--seeds")]
+        axes = [_axis(GAME, game_names, "--games"), *varied, _axis(SEED, self.seeds, "--seeds")]
         axes = [axis for axis in axes if axis]
         for (first, *_), (second, *_) in itertools.combinations(axes, 2):
             if first.name == second.name:
@@ -90,8 +91,7 @@ def _method_file(method: str) -> str:
 
 
 def _axis(setting: str, values: Sequence[object], flag: str) -> _Axis:
-    component, _, parameter = setting.rpartition(".")
-    return [Binding(component, parameter, value, Place(flag)) for value in values]
+    return [Binding.of(setting, value, Place(flag)) for value in values]
 
 
 def _varied(text: str) -> _Axis:
@@ -107,7 +107,7 @@ def _varied(text: str) -> _Axis:
 
 def _checked(written: _Axis) -> _Axis:
     rainbow_names.refuse(written[:1])
-    catalogue = Catalogue(run_settings.BY_SELECTOR)
+    catalogue = Catalogue(SECTIONS)
     return [checked for binding in written for checked in resolution.check_bindings([binding], catalogue).values()]
 
 
@@ -121,9 +121,9 @@ def _runs_of(
         statements, bindings=[b for b in statements.bindings if b.component != slurm_settings.COMPONENT]
     )
     for combination in combinations:
-        config = Config(for_training, combination, code, given_name)
+        config = resolve(for_training, combination, code, method=given_name)
         values = config.values
-        varied = {b.name: values[b.name] for b in combination if b.name in values and b.name not in (_GAME, _SEED)}
+        varied = {b.name: values[b.name] for b in combination if b.name in values and b.name not in (GAME, SEED)}
         method = first.stem if methods.RATIO_MODEL in varied else config.origin.method or first.stem
         yield Run(names.run_name(method, config.game, varied, config.runner.seed), config, tuple(varied), slurm)
 

@@ -9,10 +9,10 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 
-from dopamine_cs import devices, memory
-from dopamine_cs.errors import UserError
-from dopamine_cs.runs import locks
-from dopamine_cs.stopping import StopRequest
+from dopamine_cs.base import locks
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.base.stopping import StopRequest
+from dopamine_cs.hardware import devices, memory
 from dopamine_cs.sweeps import placement, shares
 from dopamine_cs.sweeps.grid import Run
 from dopamine_cs.sweeps.process import Command, Training
@@ -79,12 +79,12 @@ class LocalLauncher:
 
     def _divide(self, runs: Sequence[Run]) -> list[Share]:
         gpu_bytes = {gpu: memory.gpu_free_bytes(gpu) for gpu in self._gpus}
-        gpu, layouts = bool(gpu_bytes), [run.config.layout for run in runs]
-        largest = max(runs, key=lambda run: run.config.layout.reserved_bytes).config
+        gpu, layouts = bool(gpu_bytes), [run.config.plan.layout for run in runs]
+        largest = max(runs, key=lambda run: run.config.plan.layout.reserved_bytes).config
         limit, where = (max(gpu_bytes.values()), "the GPU") if gpu else (memory.host_limit(), "this machine")
-        memory.require_fit(largest.layout, limit, f"for {largest.game} {where}", gpu)
+        memory.require_fit(largest.plan.layout, limit, f"for {largest.game} {where}", gpu)
         if gpu:
-            memory.require_fit_beside_gpu(largest.layout, memory.host_limit(), "this machine")
+            memory.require_fit_beside_gpu(largest.plan.layout, memory.host_limit(), "this machine")
         if gpu and self._runs_per_gpu > 1:
             needs = [int(min(memory.bytes_taken_from_shared_gpu(layout), limit)) for layout in layouts]
         else:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from dopamine_cs.runs.gin_reader import Reference
+from dopamine_cs.config.gin_reader import Reference
 
 _MAX_VALUE, _MAX_NAME = 40, 200  # Characters. File systems allow 255.
 

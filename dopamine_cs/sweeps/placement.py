@@ -4,10 +4,10 @@ import dataclasses
 import pathlib
 from collections.abc import Mapping, Sequence
 
-from dopamine_cs.errors import UserError
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config.origin import UNRECORDED
+from dopamine_cs.config.settings import WITHOUT_EFFECT
 from dopamine_cs.runs import code_choice
-from dopamine_cs.runs.folder import FREE_SETTINGS, LENGTH_SETTING
-from dopamine_cs.runs.origin import UNRECORDED
 from dopamine_cs.sweeps import records
 from dopamine_cs.sweeps.grid import Run
 from dopamine_cs.sweeps.process import Command
@@ -27,8 +27,12 @@ def place(base_dir: pathlib.Path, runs: Sequence[Run], launched: Mapping[str, La
         if spare and not (base_dir / run.name).exists():
             known = spare_by_identity[run.varied]
             identity = _identity(records.as_written(run.config.values), run.varied)
-            name = known.get((identity, run.config.origin.code)) or known.get((identity, UNRECORDED))
-            if name and spare.pop(name, None):
+            name, older = (known.get((identity, code), "") for code in (run.config.origin.code, UNRECORDED))
+            # Where no digest was recorded, only the method's name tells the user's modules apart.
+            if not run.config.origin.code or _method_in(older, run) == _method_in(run.name, run):
+                name = name or older
+            if name in spare:
+                del spare[name]
                 run = dataclasses.replace(run, name=name)
         folder = SweepFolder(base_dir / run.name)
         if not (_has_the_same_lines(folder, run) and folder.accepts_code(run.config)):
@@ -64,6 +68,10 @@ def record_launch(base_dir: pathlib.Path, run: Run, **holder: str) -> None:
     SweepFolder(base_dir / run.name).record(Launch(records.as_written(run.config.values), **holder))
 
 
+def _method_in(name: str, run: Run) -> str:
+    return name.rpartition(f"_{run.config.game}_")[0]
+
+
 def _code_in(folder: pathlib.Path) -> str:
     origin = code_choice.origin_of(folder)
     return origin.code if origin else UNRECORDED
@@ -80,5 +88,5 @@ def _has_the_same_lines(folder: SweepFolder, run: Run) -> bool:
 
 def _identity(settings: Mapping[str, str], varied: Sequence[str]) -> frozenset[tuple[str, str]]:
     """Without the settings that a run may change as it goes, unless the grid tells runs apart by them."""
-    changeable = {*FREE_SETTINGS, LENGTH_SETTING}.difference(varied)
+    changeable = WITHOUT_EFFECT.difference(varied)
     return frozenset(item for item in settings.items() if item[0] not in changeable)

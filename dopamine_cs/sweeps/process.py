@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
-from dopamine_cs import cli, stopping
+from dopamine_cs.base import cli, stopping
 from dopamine_cs.sweeps.records import Attempt, State, SweepFolder, last_lines
 
 TRAIN = (sys.executable, "-m", "dopamine_cs.train")

@@ -5,11 +5,14 @@ import enum
 import json
 import os
 import pathlib
+from collections.abc import Mapping
 from typing import Any
 
-from dopamine_cs.errors import UserError
-from dopamine_cs.runs import code_choice, files, gin_reader, user_code
-from dopamine_cs.runs.folder import RunFolder, unrecorded_settings
+from dopamine_cs.base import files
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config import gin_reader, migration, user_code
+from dopamine_cs.runs import code_choice
+from dopamine_cs.runs.folder import RunFolder
 
 
 class State(enum.StrEnum):
@@ -63,7 +66,7 @@ class SweepFolder(RunFolder):
     def launch(self) -> Launch | None:
         launch = self._read(self._launch_file, Launch)
         if launch:
-            launch.settings.update(as_written(unrecorded_settings(launch.settings)))
+            launch.settings.update(as_written(migration.later_settings(launch.settings)))
         return launch
 
     def attempt(self) -> Attempt | None:
@@ -101,7 +104,7 @@ def keeper_of_code(base_dir: pathlib.Path, method: gin_reader.Statements) -> pat
     return chosen[0] if chosen else None
 
 
-def as_written(values: dict[str, Any]) -> dict[str, str]:
+def as_written(values: Mapping[str, Any]) -> dict[str, str]:
     return {name: repr(value) for name, value in values.items()}
 
 

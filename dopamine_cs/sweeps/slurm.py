@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import submitit
 from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-from dopamine_cs import cuda, memory
-from dopamine_cs.errors import UserError
-from dopamine_cs.stopping import Stopped, StopRequest
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.base.stopping import Stopped, StopRequest
+from dopamine_cs.hardware import cuda, memory
 from dopamine_cs.sweeps import placement, slurm_job, slurm_queue
 from dopamine_cs.sweeps.grid import Run
 from dopamine_cs.sweeps.records import SweepFolder
@@ -34,14 +34,14 @@ class SlurmLauncher:
             if limit := run.slurm.memory_bytes:
                 where = f"a job for {run.config.game} with Slurm.memory_gb = {run.slurm.memory_gb:g}"
                 require = memory.require_fit_beside_gpu if self._uses_gpu(run) else memory.require_fit
-                require(run.config.layout, limit, where)
+                require(run.config.plan.layout, limit, where)
         requests = (
             " ".join(f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items())
             for options in (self._settings(run).sbatch_options() for run in runs)
         )
         lines = [f"Each job asks for: {request}" for request in dict.fromkeys(requests)]
         if on_gpu := [run for run in runs if self._uses_gpu(run)]:
-            needed = max(memory.needed_bytes(run.config.layout, gpu=True) for run in on_gpu)
+            needed = max(memory.needed_bytes(run.config.plan.layout, gpu=True) for run in on_gpu)
             lines.append(f"The largest run needs a GPU with {needed / 1e9:.1f} GB.")
         if not all(run.slurm.sets_up_cuda for run in on_gpu) and (missing := cuda.missing_libraries()):
             lines.append(

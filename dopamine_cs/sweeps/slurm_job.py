@@ -11,9 +11,9 @@ import time
 
 import submitit
 
-from dopamine_cs import cli
-from dopamine_cs.errors import RunError
-from dopamine_cs.stopping import StopRequest
+from dopamine_cs.base import cli
+from dopamine_cs.base.errors import RunError
+from dopamine_cs.base.stopping import StopRequest
 from dopamine_cs.sweeps import slurm_queue
 from dopamine_cs.sweeps.process import Command, Training
 from dopamine_cs.sweeps.records import State

@@ -7,7 +7,7 @@ import re
 import subprocess
 from collections.abc import Iterable
 
-from dopamine_cs.errors import RunError
+from dopamine_cs.base.errors import RunError
 from dopamine_cs.sweeps.records import Attempt, State, last_lines
 
 STARTED = "Training, with its output in"  # How each attempt begins in a job's log.

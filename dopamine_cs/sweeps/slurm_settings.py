@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
-from dopamine_cs.checks import Count, CountOrZero, Range
-from dopamine_cs.errors import UserError
-from dopamine_cs.runs import resolution
-from dopamine_cs.runs.components import Catalogue
-from dopamine_cs.runs.gin_reader import Binding
+from dopamine_cs.base.checks import Count, CountOrZero, Range
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config import resolution
+from dopamine_cs.config.components import Catalogue
+from dopamine_cs.config.gin_reader import Binding
 
 COMPONENT = "Slurm"
 _SET_ELSEWHERE = {
@@ -108,7 +108,7 @@ class SlurmSettings:
 
 
 def from_bindings(bindings: Iterable[Binding]) -> SlurmSettings:
-    checked = resolution.check_bindings(bindings, Catalogue({COMPONENT: SlurmSettings}, registered=False))
+    checked = resolution.check_bindings(bindings, Catalogue({COMPONENT: SlurmSettings}))
     return SlurmSettings(**{binding.parameter: binding.value for binding in checked.values()})
 
 

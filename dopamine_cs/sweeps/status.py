@@ -8,10 +8,9 @@ import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dopamine_cs import cli
-from dopamine_cs.errors import RunError, UserError
-from dopamine_cs.runs import locks
-from dopamine_cs.runs.folder import LENGTH_SETTING
+from dopamine_cs.base import cli, locks
+from dopamine_cs.base.errors import RunError, UserError
+from dopamine_cs.config.settings import LENGTH
 from dopamine_cs.sweeps import slurm_queue
 from dopamine_cs.sweeps.records import Attempt, Launch, State, SweepFolder, last_lines, launched_in
 
@@ -84,7 +83,7 @@ def of_all_launched(base_dir: pathlib.Path) -> list[Status]:
     if not launched:
         raise UserError(f"No sweep has launched a run in {base_dir}.")
     survey = Survey(base_dir, launched)
-    return [survey.status(name, int(launch.settings[LENGTH_SETTING])) for name, launch in launched.items()]
+    return [survey.status(name, int(launch.settings[LENGTH])) for name, launch in launched.items()]
 
 
 def show(statuses: Sequence[Status]) -> int:

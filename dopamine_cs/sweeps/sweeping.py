@@ -4,10 +4,9 @@ import argparse
 import pathlib
 from collections.abc import Sequence
 
-from dopamine_cs import cli, writable
-from dopamine_cs.runs import locks
-from dopamine_cs.runs.folder import LENGTH_SETTING
-from dopamine_cs.stopping import Stopped, StopRequest
+from dopamine_cs.base import cli, locks, writable
+from dopamine_cs.base.stopping import Stopped, StopRequest
+from dopamine_cs.config.settings import LENGTH
 from dopamine_cs.sweeps import placement, records, status
 from dopamine_cs.sweeps.grid import Grid, Run
 from dopamine_cs.sweeps.local import LocalLauncher
@@ -63,7 +62,7 @@ def _survey(base_dir: pathlib.Path, runs: Sequence[Run]) -> tuple[list[Run], lis
         planned = run.config.runner.num_iterations
         statuses.append(survey.status(run.name, planned))
         # A run that a lower count has finished must still record that count.
-        earlier = int(launched[run.name].settings[LENGTH_SETTING]) if run.name in launched else planned
+        earlier = int(launched[run.name].settings[LENGTH]) if run.name in launched else planned
         if statuses[-1].is_due or (earlier > planned and survey.status(run.name, earlier).is_due):
             due.append(run)
         elif statuses[-1].state == State.QUEUED:

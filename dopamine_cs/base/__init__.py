@@ -1,0 +1,1 @@
+"""What every folder may use: errors, checked types, seeding, files and locks."""

@@ -1,0 +1,1 @@
+"""From gin text to frozen settings."""

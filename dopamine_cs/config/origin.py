@@ -1,0 +1,57 @@
+"""What a run records beside its settings, in the first lines of their file."""
+
+import dataclasses
+import json
+import pathlib
+import re
+
+import dopamine_cs
+from dopamine_cs.base import files
+from dopamine_cs.base.checks import CheckedFields, Count, Fraction, Positive
+from dopamine_cs.base.errors import UserError
+
+CONFIG_HEADER = "# Every setting of this run, written by dopamine_cs"
+UNRECORDED = "unrecorded"  # The code of a run that is older than digests.
+
+
+@dataclasses.dataclass(frozen=True)
+class Fixed(CheckedFields):
+    """What shapes a run's results and is no setting. A run keeps the values that it began with."""
+
+    reseed_steps: Count = 8_000  # A reseed costs as much as 250 steps, and a longer interval makes resuming slower.
+    sticky_probability: Fraction = 0.25
+    stack_size: Count = 4
+    segment_frames: Count = 100_000
+    block_steps: Count | None = None  # At most. This and the range follow from the settings if they are None.
+    ratio_range: tuple[Positive, ...] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin(CheckedFields):
+    version: str = dopamine_cs.__version__  # Of the package that began the run.
+    format: Count = files.FORMAT
+    method: str = ""  # The user's name for a method of their own.
+    code: str = ""  # The digest of the user's modules, if there are any.
+    folders: tuple[str, ...] | None = None  # Where those were found.
+    fixed: Fixed = dataclasses.field(default_factory=Fixed)
+
+    def lines(self) -> list[str]:
+        fields = dataclasses.asdict(self)
+        fixed = fields.pop("fixed")
+        return [f"{CONFIG_HEADER}.", f"# Origin: {json.dumps(fields)}", f"# Fixed: {json.dumps(fixed)}"]
+
+
+def read(file: pathlib.Path) -> Origin | None:
+    """None unless this package wrote the file. In format 1, `migration` supplies what is fixed."""
+    text = file.read_text("utf-8", "replace") if file.is_file() else ""
+    if not (header := re.search(rf"{CONFIG_HEADER} ?([\d.]*\d)?", text)):
+        return None
+    lines = dict(re.findall("^# (Origin|Fixed): (.*)", text, re.MULTILINE))
+    if not lines:
+        return Origin(header[1] or "", format=1, code=UNRECORDED)
+    try:
+        fields = json.loads(lines["Origin"])
+        files.require_known_format(fields["format"], file)
+        return Origin(**fields, fixed=Fixed(**json.loads(lines["Fixed"])))
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{file} has a damaged or missing line '# Origin: ...' or '# Fixed: ...'.") from None

@@ -1,0 +1,119 @@
+"""What follows from the agent's settings and its task: when it learns, and the sizes of its replay."""
+
+import dataclasses
+import math
+
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config.origin import Fixed
+from dopamine_cs.config.settings import AgentSettings
+from dopamine_cs.environments.task import Task
+from dopamine_cs.learning.categorical_ratios import CategoricalRatio
+from dopamine_cs.learning.ratio_base import RatioModel, RatioProblem
+from dopamine_cs.replay.layout import Layout
+from dopamine_cs.replay.stores import RowStore
+from dopamine_cs.replay.tile_store import TileStore
+
+BLOCK_STEPS = 400
+_BLOCK_SAMPLES = 3200  # A block cannot be interrupted, and a run must stop within seconds.
+_ROUNDING_TOLERANCE = 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """In agent steps. A block is a whole number of ticks and of updates, and divides the three longer periods."""
+
+    block_steps: int
+    update_period: int
+    warm_up: int
+    target_period: int
+    iteration_steps: int
+
+    @classmethod
+    def fit(
+        cls,
+        lanes: int,
+        update_period: int,
+        warm_up: int,
+        target_period: int,
+        iteration_steps: int = 0,
+        largest_block: int = BLOCK_STEPS,
+    ) -> "Schedule":
+        """Takes the largest block that divides the periods. Only if none does are they rounded up."""
+        periods = (warm_up, target_period, iteration_steps)
+        unit = math.lcm(lanes, update_period)
+        blocks = range(max(unit, largest_block // unit * unit), 0, -unit)
+
+        def largest_block_within(tolerance: float) -> int | None:
+            return next((b for b in blocks if all(round_up(p, b) <= p * (1 + tolerance) for p in periods)), None)
+
+        block = largest_block_within(0) or largest_block_within(_ROUNDING_TOLERANCE) or unit
+        rounded = [round_up(period, block) for period in periods]
+        # The rounded periods are what a run records, so they alone must decide the block.
+        return cls(next(b for b in blocks if math.gcd(*rounded) % b == 0), update_period, *rounded)
+
+    @property
+    def updates_per_block(self) -> int:
+        return self.block_steps // self.update_period
+
+    def updates_due(self, steps: int) -> int:
+        return max(0, steps - self.warm_up) // self.update_period
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    settings: AgentSettings
+    task: Task
+    fixed: Fixed
+    schedule: Schedule
+    layout: Layout
+
+    def create_ratio_model(self) -> RatioModel | None:
+        settings, given = self.settings, (self.settings.quotient_epsilon, self.settings.ratio_discount_factor)
+        problem = RatioProblem(self.task.num_actions, *given, self.fixed.ratio_range)
+        return None if settings.ratio_model is None else settings.ratio_model(problem)
+
+
+def make_plan(
+    settings: AgentSettings, task: Task, lanes: int = 1, iteration_steps: int = 0, fixed: Fixed | None = None
+) -> Plan:
+    """Checks the settings against each other and the task. With no `iteration_steps`, any length will do."""
+    fixed = fixed or Fixed()
+    largest = fixed.block_steps or min(BLOCK_STEPS, _BLOCK_SAMPLES * settings.update_period // settings.batch_size)
+    periods = (settings.min_replay_history, settings.target_update_period, iteration_steps)
+    schedule = Schedule.fit(lanes, settings.update_period, *periods, largest)
+    block, look_ahead = schedule.block_steps, settings.update_horizon * lanes
+    smallest = block + look_ahead + task.stack_size * lanes
+    if settings.replay_capacity < max(smallest, settings.min_replay_history):
+        raise UserError(
+            f"CovariateShiftAgent.replay_capacity ({settings.replay_capacity:,}) must be at least "
+            f"min_replay_history ({settings.min_replay_history:,}), and at least {smallest:,} to hold one block."
+        )
+    if max(schedule.warm_up, block) <= look_ahead:
+        raise UserError(
+            f"CovariateShiftAgent.min_replay_history must be above {look_ahead:,}, which is update_horizon "
+            "times the number of emulators, so that there is a whole transition to learn from."
+        )
+    if lanes > 1 and lanes % len(settings.behaviour_epsilons):
+        raise UserError(
+            f"The {len(settings.behaviour_epsilons)} values of CovariateShiftAgent.epsilon_train cannot share "
+            f"{lanes} emulators equally. Make Emulators.num_training a multiple of their number."
+        )
+    layout = Layout(
+        capacity=round_up(settings.replay_capacity, block),
+        lanes=lanes,
+        block_steps=block,
+        store=TileStore if task.tiled_bytes else RowStore,
+        frame_shape=task.frame_shape,
+        stack_size=task.stack_size,
+        horizon=settings.update_horizon,
+        bytes_per_frame=settings.replay_bytes_per_frame or task.tiled_bytes or 0,
+        longest_segment=fixed.segment_frames,
+    )
+    plan = Plan(settings, task, fixed, schedule, layout)
+    _, model = settings.value_model(), plan.create_ratio_model()  # Each checks its own settings.
+    ratio_range = model.range if isinstance(model, CategoricalRatio) else None
+    return dataclasses.replace(plan, fixed=dataclasses.replace(fixed, block_steps=block, ratio_range=ratio_range))
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple

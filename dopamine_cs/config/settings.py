@@ -1,0 +1,177 @@
+"""Every setting that is not a selected class's own, with its type and default. It imports no TensorFlow.
+
+The defaults are the thesis's. configs/base.gin gives each one's unit and source.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from dopamine_cs.base.checks import (
+    CheckedFields,
+    Count,
+    CountOrZero,
+    Fraction,
+    NonNegative,
+    Positive,
+    Range,
+    Seed,
+    Width,
+)
+from dopamine_cs.base.errors import UserError
+
+Lanes = Annotated[int, Range(1, 1024)]
+
+
+def changes_no_result(default: Any) -> Any:
+    """Such a setting may change when a run continues, and tells no runs apart in a sweep or a report."""
+    return dataclasses.field(default=default, metadata={"changes_results": False})
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """A selected class with its settings. Calling it builds one."""
+
+    target: type | str  # A shipped class may be given by name, which spares importing it.
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+
+    @property
+    def cls(self) -> type:
+        from dopamine_cs.config import shipped
+
+        return shipped.CLASSES[self.target] if isinstance(self.target, str) else self.target
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Choice":
+        return self
+
+    def __call__(self, *arguments: Any, **overrides: Any) -> Any:
+        return self.cls(*arguments, **copy.deepcopy(dict(self.settings)) | overrides)
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """`@name()`, which is called anew for each object that is given it."""
+
+    target: Any
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return self.target()  # Gin copies a binding as it passes it on.
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """Admits a subclass, or a choice of one, of the base class with this name."""
+
+    base: str
+
+    def __contains__(self, value: Any) -> bool:
+        bases = getattr(value.cls if isinstance(value, Choice) else value, "__mro__", ())
+        return any(base.__name__ == self.base and base.__module__.startswith("dopamine_cs.") for base in bases)
+
+    def __str__(self) -> str:
+        return f"@Name, where Name is a {self.base}"
+
+
+@dataclasses.dataclass(frozen=True)
+class GameSettings:
+    game_name: str = "Seaquest"
+    sticky_actions: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class PreprocessingSettings:
+    terminal_on_life_loss: bool = False
+    frame_skip: Annotated[int, Range(1, 20)] = 4
+    screen_size: Annotated[int, Range(16, 160)] = 84
+
+
+@dataclasses.dataclass(frozen=True)
+class RunnerSettings:
+    num_iterations: Count = changes_no_result(100)
+    training_steps: Count = 250_000
+    evaluation_steps: CountOrZero = 125_000
+    max_steps_per_episode: Annotated[int, Range(2, 10**8)] = 27_000
+    seed: Seed = 0
+    keep_weights_every: CountOrZero = changes_no_result(0)
+    checkpoint_seconds: Positive = changes_no_result(600.0)
+
+    def keeps_weights_of(self, iteration: int) -> bool:
+        return bool(self.keep_weights_every) and iteration % self.keep_weights_every == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class EmulatorSettings:
+    num_training: Lanes = 16
+    num_evaluation: Lanes = 16
+    num_threads: Lanes | None = changes_no_result(None)  # None: one per usable core.
+
+
+@dataclasses.dataclass(frozen=True)
+class AgentSettings(CheckedFields):
+    gamma: Fraction = 0.99
+    update_horizon: Annotated[int, Range(1, 100)] = 1
+    double_q: bool = False
+    value_model: Annotated[Any, Kind("ValueModel")] = Choice("C51")
+
+    ratio_model: Annotated[Any, Kind("RatioModel")] | None = Choice("LogRatio")
+    quotient_epsilon: Annotated[float, Range(0, 1, excludes_low=True)] = 0.5
+    ratio_discount_factor: Fraction = 0.97
+    ratio_loss_weight: NonNegative = 0.002
+
+    network: Annotated[Any, Kind("Network")] = Choice("NatureNetwork")
+    precision: Literal["float32", "mixed_bfloat16"] = "float32"
+    optimizer: Annotated[Any, Kind("Optimizer")] = Choice("Adam")
+    learning_rate: Positive = 2.5e-4
+    batch_size: Width = 32
+    min_replay_history: CountOrZero = 100_000
+    update_period: Annotated[int, Range(1, 1000)] = 4
+    target_update_period: Count = 8_000
+    weight_averaging_period: CountOrZero = 0
+
+    epsilon_train: Fraction | tuple[Fraction, ...] = 1.0
+    epsilon_decay_period: CountOrZero = 0
+    epsilon_eval: Fraction = 0.1
+
+    replay_capacity: Annotated[int, Range(1, 10**9)] = 10_000_000
+    replay_scheme: Literal["ratio", "uniform", "prioritized"] = "ratio"
+    entry_priority: Literal["ratio", "largest"] = "ratio"
+    replay_bytes_per_frame: Annotated[float, Range(1, 20_000)] | None = changes_no_result(None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ratio_model is None and self.replay_scheme == "ratio":
+            raise UserError(
+                "CovariateShiftAgent.replay_scheme = 'ratio' needs a ratio_model. Set one, or choose "
+                "'uniform' or 'prioritized'."
+            )
+        if self.entry_priority == "largest" and self.replay_scheme == "uniform":
+            raise UserError("CovariateShiftAgent.entry_priority has no effect with replay_scheme = 'uniform'.")
+        if self.ratio_model is not None and 0 in self.behaviour_epsilons:
+            raise UserError(
+                "CovariateShiftAgent.epsilon_train must be above 0 with a ratio model: the behaviour policy "
+                "has to try every action that the target policy takes."
+            )
+        if self.epsilon_decay_period and set(self.behaviour_epsilons) == {1}:
+            raise UserError("CovariateShiftAgent.epsilon_decay_period has no effect unless epsilon_train is below 1.")
+
+    @property
+    def behaviour_epsilons(self) -> tuple[float, ...]:
+        return self.epsilon_train if isinstance(self.epsilon_train, tuple) else (self.epsilon_train,)
+
+
+# By gin's full names. The first three keep Dopamine's.
+SECTIONS = {
+    "dopamine.discrete_domains.atari_lib.create_atari_environment": GameSettings,
+    "dopamine.discrete_domains.atari_lib.AtariPreprocessing": PreprocessingSettings,
+    "dopamine.discrete_domains.run_experiment.Runner": RunnerSettings,
+    "dopamine_cs.Emulators": EmulatorSettings,
+    "dopamine_cs.CovariateShiftAgent": AgentSettings,
+}
+GAME, SEED, LENGTH = "create_atari_environment.game_name", "Runner.seed", "Runner.num_iterations"
+WITHOUT_EFFECT = frozenset(
+    f"{selector.rpartition('.')[2]}.{field.name}"
+    for selector, section in SECTIONS.items()
+    for field in dataclasses.fields(section)
+    if not field.metadata.get("changes_results", True)
+)

@@ -1,1 +1,0 @@
-"""Experiments that need a network: calibration, analyses of the ratio, and video."""

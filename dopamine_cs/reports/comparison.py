@@ -1,0 +1,216 @@
+"""Everything that a report says about a set of runs, as tables."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from dopamine_cs.base.errors import UserError, did_you_mean
+from dopamine_cs.reports import estimates, matching, paired, references, scores
+from dopamine_cs.reports.discovery import Run
+from dopamine_cs.reports.groups import Group, differences, group_runs, repeats
+from dopamine_cs.reports.runs import describe, metrics_of
+
+DEFAULT_BASELINE = "uncorrected"
+_ESTIMATE_COLUMNS = [field.name for field in dataclasses.fields(estimates.Estimate)]
+_MAX_NAMES = 6
+_Pair = tuple[Group, Group, pd.DataFrame, pd.DataFrame]  # A group, its baseline, and their scores at a shared length.
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    phase: str = "eval"
+    smoothing: float = 0.0
+    baseline: str | None = None  # A method, or a group's label.
+    frames: int | None = None  # Where to take the scores.
+
+    @property
+    def metric(self) -> str:
+        return f"{self.phase}_average_return"
+
+
+class Comparison:
+    def __init__(self, runs: Sequence[Run], options: Options):
+        self.options = options
+        self.notes: list[str] = []  # What a reader must know before trusting the numbers.
+        self.groups = group_runs(runs)
+        wanted = options.baseline or DEFAULT_BASELINE
+        self.baselines = [group for group in self.groups if wanted in (group.method, group.kind, group.label)]
+        if options.baseline and not self.baselines:
+            known = [name for group in self.groups for name in (group.method, group.label)]
+            raise UserError(f"--baseline: no method or group is named {wanted!r}.{did_you_mean(wanted, known)}")
+
+        repeated = repeats(self.groups)
+        counted = [run for run in runs if run not in repeated]
+        if options.frames and options.frames > (longest := max(run.frames for run in runs)):
+            raise UserError(f"--frames is {options.frames:,}, but the longest run has {longest:,}.")
+        self._cells = {group: self._cells_of(group, repeated) for group in self.groups}
+        self._lengths = {run: c.length for cells in self._cells.values() for c in cells.values() for run in c.runs}
+
+        described = describe(runs, self.groups)
+        self.iterations = described.merge(metrics_of(counted), on="run")
+        self.runs = described.join(pd.DataFrame(self._outcome(run, run in repeated) for run in runs))
+        self.runs["at_frames"] = self.runs["at_frames"].astype("Int64")
+        self.runs["human_normalized"] = references.human_normalized(self.runs["score"], self.runs["game"])
+        self._scored = self.runs.dropna(subset="score")
+        self._note_exceptions(counted)
+        self.game_scores = self._game_scores()
+        self.iqm = self._iqm()
+        self._pairs = self._pair_with_baselines()
+        self.improvement = self._improvement()
+        self.paired_differences = self._paired_differences()
+
+    def group_table(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            [
+                {"group": g.label, "games": len({run.game for run in g.runs}), "runs": len(g.runs), **g.settings}
+                for g in self.groups
+            ],
+            dtype=object,  # Keeps whole numbers whole beside the gaps.
+        )
+
+    def _cells_of(self, group: Group, repeated: set[Run]) -> dict[str, scores.Cell]:
+        by_game = collections.defaultdict(list)
+        for run in group.runs:
+            if run not in repeated:
+                by_game[run.game].append(run)
+        return {game: cell for game, runs in by_game.items() if (cell := scores.cell_of(runs, self.options.frames))}
+
+    def _outcome(self, run: Run, repeated: bool) -> dict[str, object]:
+        length = self._lengths.get(run)
+        score = scores.final_score(run, self.options.metric, length) if length else math.nan
+        if repeated:
+            status = "repeat"
+        elif not length:
+            status = "too short"
+        else:
+            status = "no episodes" if math.isnan(score) else "scored"
+        return {
+            "iterations": len(run.metrics),
+            "planned_iterations": run.planned_iterations,
+            "frames": run.frames,
+            "status": status,
+            "score": score,
+            "at_frames": scores.score_frames(run, length) if length else None,
+        }
+
+    def _game_scores(self) -> pd.DataFrame:
+        by_cell = self._scored.groupby(["game", "group"])
+        table = estimates.mean_over_seeds(by_cell["score"]).reset_index()
+        table.insert(2, "at_frames", by_cell["at_frames"].min().to_numpy(int))
+        return table.assign(
+            human_normalized=references.human_normalized(table["mean"], table["game"]),
+            at_frames_max=by_cell["at_frames"].max().to_numpy(int),
+        )
+
+    def _scores_at(self, group: Group, lengths: matching.Lengths) -> pd.DataFrame:
+        cuts = ((self._cells[group][game], length) for game, length in lengths.items())
+        return scores.score_table(cuts, self.options.metric)
+
+    def _iqm(self) -> pd.DataFrame:
+        """Means over different games or at different lengths do not compare, so each gets its own panel."""
+        normalizable = set(self._scored.dropna(subset="human_normalized")[["group", "game"]].itertuples(index=False))
+        cells = {
+            group: {game: cell for game, cell in by_game.items() if (group.label, game) in normalizable}
+            for group, by_game in self._cells.items()
+        }
+        rows = []
+        for panel, (lengths, members) in enumerate(matching.panels(cells), 1):
+            for group in members:
+                table = self._scores_at(group, lengths)
+                if (samples := _by_game(table, "human_normalized")).keys() == lengths.keys():
+                    estimate = dataclasses.astuple(estimates.interquartile_mean(list(samples.values())))
+                    rows.append((tuple(lengths), group.label, len(table), *estimate, *scores.span(table), panel))
+        return pd.DataFrame(rows, columns=["games", "group", "runs", *_ESTIMATE_COLUMNS, *scores.SPAN, "panel"])
+
+    def _pair_with_baselines(self) -> list[_Pair]:
+        pairs, unmatched, confounded = [], [], []
+        for group in self.groups:
+            if not self.baselines or group in self.baselines:
+                continue
+            baseline = matching.choose_baseline(group, self.baselines, self._cells)
+            if not baseline or not (found := list(self._pairs_of(group, baseline))):
+                unmatched.append(group.label)
+                continue
+            pairs += found
+            if group.method != baseline.method and differences(group, baseline):
+                confounded.append(group.label)
+        self._note(
+            "No probability of improvement, as no single baseline is nearest in settings and has a score on the same "
+            "game at the same frames (--baseline takes a group's label)",
+            unmatched,
+        )
+        self._note("Compared with a baseline that differs in settings as well as in method", confounded)
+        return pairs
+
+    def _pairs_of(self, group: Group, baseline: Group) -> Iterator[_Pair]:
+        for lengths in matching.comparisons(self._cells[group], self._cells[baseline]):
+            ours, theirs = self._scores_at(group, lengths), self._scores_at(baseline, lengths)
+            if games := set(ours["game"]) & set(theirs["game"]):
+                yield group, baseline, ours[ours["game"].isin(games)], theirs[theirs["game"].isin(games)]
+
+    def _improvement(self) -> pd.DataFrame:
+        rows = []
+        for group, baseline, *tables in self._pairs:
+            ours, theirs = (_by_game(table, "score") for table in tables)
+            estimate = estimates.probability_of_improvement(list(ours.values()), list(theirs.values()))
+            rows.append(
+                (tuple(ours), group.label, baseline.label, *dataclasses.astuple(estimate), *scores.span(*tables))
+            )
+        return pd.DataFrame(rows, columns=["games", "group", "baseline", *_ESTIMATE_COLUMNS, *scores.SPAN])
+
+    def _paired_differences(self) -> pd.DataFrame:
+        rows = [
+            (group.label, baseline.label, *row)
+            for group, baseline, ours, theirs in self._pairs
+            if group.is_seeded and baseline.is_seeded
+            for row in paired.differences(ours, theirs)
+        ]
+        return pd.DataFrame(rows, columns=["group", "baseline", *paired.Difference._fields])
+
+    def _note_exceptions(self, counted: Sequence[Run]) -> None:
+        def with_status(status: str) -> list[str]:
+            return list(self.runs.loc[self.runs["status"] == status, "run"])
+
+        self._note("Unfinished", [run.name for run in counted if not run.finished])
+        self._note(
+            "Not scored, because they end before the frames at which their group is scored (see --frames). If they "
+            "failed, the scores flatter their groups",
+            with_status("too short"),
+        )
+        self._note(
+            f"Not scored, because {self.options.metric} was not measured in their last tenth (see --phase)",
+            with_status("no episodes"),
+        )
+        self._note("Left out, because they repeat another run's settings, game and seed", with_status("repeat"))
+        self._note(
+            "Scored before their end, at the same frames as the rest of their group (see --frames)",
+            list(self._scored.loc[self._scored["at_frames"] < self._scored["frames"], "run"]),
+        )
+        self._note(
+            "Left out of the interquartile mean, for lack of reference scores",
+            sorted(set(self._scored["game"]) - set(references.reference_scores().index)),
+        )
+        seed_counts = (
+            self._scored.dropna(subset="human_normalized").groupby(["group", "game"]).size().groupby("group").nunique()
+        )
+        self._note(
+            "More scored runs on some games than on others, so those games weigh more in the interquartile mean",
+            list(seed_counts.index[seed_counts > 1]),
+        )
+
+    def _note(self, what: str, names: Sequence[str]) -> None:
+        if names:
+            more = f" and {len(names) - _MAX_NAMES} more" if len(names) > _MAX_NAMES else ""
+            self.notes.append(f"{what}: {'; '.join(names[:_MAX_NAMES])}{more}.")
+
+
+def _by_game(table: pd.DataFrame, column: str) -> dict[str, np.ndarray]:
+    return {game: values.to_numpy() for game, values in table.groupby("game")[column]}
+
+
+def name_games(games: Sequence[str]) -> str:
+    return ", ".join(games) if len(games) <= 4 else f"{len(games)} games"

@@ -1,0 +1,104 @@
+"""A run's agent, read-only, for notebooks and for the commands that study it."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from dopamine_cs.base import seeding
+from dopamine_cs.base.checks import Count, Fraction, require
+from dopamine_cs.base.errors import UserError
+from dopamine_cs.config import migration
+from dopamine_cs.environments import evaluation, policies
+from dopamine_cs.environments.task import Environments, Episode
+from dopamine_cs.hardware import devices, memory
+from dopamine_cs.learning import variables
+from dopamine_cs.learning.model import Model
+from dopamine_cs.learning.predictor import Predictor
+from dopamine_cs.runs import configuring
+from dopamine_cs.runs.folder import RunFolder
+from dopamine_cs.training.assembly import fresh_model
+
+Policy = Literal["random", "evaluation", "target"] | Fraction
+_SAMPLING_LANES = 8
+_SAMPLED_STEPS = 16_000  # A few states are spread over this much play, so that they are not all openings.
+
+
+class SavedAgent(Predictor):
+    """States are uint8 arrays [N, 84, 84, 4], newest frame last."""
+
+    def __init__(self, run_dir: str | os.PathLike[str], iteration: int | None = None, use_stored_code: bool = False):
+        folder = RunFolder(run_dir)
+        if not folder.holds_run():
+            raise UserError(f"{folder.path} is not a run's folder: it has no config.gin that dopamine_cs wrote.")
+        self.config = configuring.load([folder.config_file], run_dir=folder.path, use_stored_code=use_stored_code)
+        saved = folder.weights.load(iteration)
+        self.iteration, self.model = saved.iteration, self._model_with(saved.online, saved.format)
+        self.acting_model = self._model_with(saved.average, saved.format) if saved.average else self.model
+        super().__init__(self.model, self.acting_model, xla=memory.on_gpu())
+
+    def _model_with(self, weights: Mapping[str, np.ndarray], format: int) -> Model:
+        with self.config.applied():
+            model = fresh_model(self.config.plan, seed=0)
+        variables.write(model.variables, migration.weights(weights, model.variables) if format == 1 else weights)
+        return model
+
+    def _run(self, function: Any, states: np.ndarray) -> Any:
+        with self.config.applied():  # The user's code runs again for each new size of batch.
+            return super()._run(function, states)
+
+    def epsilon(self, policy: Policy) -> float:
+        """A policy is named, or given as the epsilon of an epsilon-greedy one."""
+        settings = self.config.plan.settings
+        named = {"random": 1.0, "evaluation": settings.epsilon_eval, "target": settings.quotient_epsilon}
+        policy = require("policy", policy, Policy)
+        return named[policy] if isinstance(policy, str) else policy
+
+    def emulators(self, seeds: Mapping[int, int]) -> Environments:
+        """The run's game, with a lane for each seed."""
+        emulators = self.config.task.environments(len(seeds), devices.usable_cores())
+        emulators.reseed(seeds)
+        return emulators
+
+    def act(self, emulators: Environments, policy: Policy, rng: np.random.Generator) -> np.ndarray:
+        def greedy(lanes: np.ndarray) -> np.ndarray:
+            return self.greedy_actions(emulators.states(lanes))
+
+        every_lane = np.ones(emulators.lanes, bool)
+        return policies.choose_actions(greedy, self.epsilon(policy), emulators.num_actions, every_lane, rng)
+
+    def play(self, policy: Policy, seed: int) -> Iterator[Environments]:
+        """Yields the emulators before each step, without end."""
+        rng = seeding.generator(seed, "play")
+        emulators = self.emulators(dict(enumerate(rng.integers(2**31, size=_SAMPLING_LANES))))
+        while True:
+            yield emulators
+            emulators.step(self.act(emulators, policy, rng))
+
+    def sample_states(self, count: int, policy: Policy = "random", seed: int = 0) -> np.ndarray:
+        """States from fresh play, at evenly spaced times."""
+        count = require("count", count, Count)
+        if count * math.prod(self.model.state_shape) > memory.host_limit():
+            raise UserError(f"{count:,} states do not fit in this machine's memory.")
+        states = np.empty((count, *self.model.state_shape), np.uint8)
+        stride = max(1, _SAMPLED_STEPS // max(count, _SAMPLING_LANES))
+        ticks = itertools.islice(self.play(policy, seed), stride // 2, None, stride)
+        for start, emulators in zip(range(0, count, _SAMPLING_LANES), ticks, strict=False):
+            batch = states[start : start + _SAMPLING_LANES]
+            batch[:] = emulators.states(np.arange(len(batch)))
+        return states
+
+    def evaluate(self, episodes: int, seed: int = 0) -> list[Episode]:
+        """Whole games at `epsilon_eval`."""
+        episodes = require("episodes", episodes, Count)
+        lanes = min(episodes, self.config.emulators.num_evaluation)
+        return evaluation.evaluate(
+            self.config.task.environments(lanes, devices.usable_cores(), pausable=True),
+            self.greedy_actions,
+            self.epsilon("evaluation"),
+            seeding.generator(seed, "saved agent"),
+            max_episodes=episodes,
+        )
