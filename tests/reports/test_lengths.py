@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from test_analysis_statistics import by_run, compare
+from test_statistics import by_run, compare
 from test_made_up_runs import AGENT, write_run
 
 from dopamine_cs.reports import curves, figures

@@ -3,7 +3,8 @@
 import json
 import pickle
 
-from dopamine_cs.runs.folder import CONFIG_HEADER, RunFolder
+from dopamine_cs.config.origin import CONFIG_HEADER
+from dopamine_cs.runs.folder import RunFolder
 
 AGENT = "CovariateShiftAgent"
 METHODS = {
