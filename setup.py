@@ -40,6 +40,6 @@ setuptools.setup(
             # No such version exists, so pip stops and shows it. The ARM wheel would install, and never use a GPU.
             "tensorflow==0+has.no.cuda.on.arm; platform_machine != 'x86_64'",
         ],
-        "dev": ["mypy", "pytest", "ruff"],
+        "dev": ["mypy", "pytest", "pytest-xdist", "ruff"],
     },
 )

@@ -4,4 +4,4 @@ set -euo pipefail
 needs=(--dev)
 source "$(dirname "$0")/environment.sh"
 cd "$root"
-exec "$python" -m pytest "$@"
+exec "$python" -m pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile "$@"

@@ -31,6 +31,12 @@ class Component:
         return _parameters(self.target)
 
     @property
+    def passed_on(self) -> set[str]:
+        """The parameters that it takes only through `**kwargs`."""
+        own = inspect.signature(self.target.__init__ if isinstance(self.target, type) else self.target).parameters
+        return self.parameters.keys() - own
+
+    @property
     def is_selectable(self) -> bool:
         return isinstance(self.target, type) and issubclass(self.target, shipped.SELECTABLE)
 

@@ -63,4 +63,6 @@ def arguments(component: Component, values: Values, catalogue: Catalogue) -> dic
         target = Choice(other.target, arguments(other, values, catalogue)) if other.is_selectable else other.target
         return Call(target) if value.called else target
 
-    return gin_reader.map_leaves(meaning, values[component])
+    # A subclass may pass its base a value of its own for a parameter that it also takes through **kwargs.
+    unchanged = {n for n in component.passed_on if values[component].get(n) == component.parameters[n].default}
+    return gin_reader.map_leaves(meaning, {n: v for n, v in values[component].items() if n not in unchanged})
