@@ -40,6 +40,7 @@ setuptools.setup(
             # No such version exists, so pip stops and shows it. The ARM wheel would install, and never use a GPU.
             "tensorflow==0+has.no.cuda.on.arm; platform_machine != 'x86_64'",
         ],
-        "dev": ["mypy", "pytest", "pytest-xdist", "ruff"],
+        "minatar": ["minatar>=1.0.15"],  # GPL-3, so never required.
+        "dev": ["minatar>=1.0.15", "mypy", "pytest", "pytest-xdist", "ruff"],
     },
 )

@@ -10,9 +10,10 @@ import tensorflow as tf
 from dopamine_cs.base import dopamine_compat, seeding
 from dopamine_cs.base.checkpoints import Checkpoints, Manifest
 from dopamine_cs.base.errors import UserError
-from dopamine_cs.base.steps import Steps
+from dopamine_cs.base.steps import Steps, stack_frames
 from dopamine_cs.config import migration, under_dopamine
 from dopamine_cs.config.plan import Plan
+from dopamine_cs.environments.one_lane import OneLane
 from dopamine_cs.hardware import memory
 from dopamine_cs.learning.predictor import Predictor
 from dopamine_cs.training import loop
@@ -20,6 +21,11 @@ from dopamine_cs.training.assembly import build_trainer
 from dopamine_cs.training.sources import Behaviour, SingleSteps
 
 under_dopamine.register()
+
+
+def create_environment(seed: int = 0) -> OneLane:
+    """The game that gin names, for the `create_environment_fn` of Dopamine's Runner."""
+    return OneLane(under_dopamine.read_task(), seed)
 
 
 class CovariateShiftAgent(dopamine_compat.rainbow_agent.RainbowAgent):
@@ -54,8 +60,7 @@ class CovariateShiftAgent(dopamine_compat.rainbow_agent.RainbowAgent):
             self.predictor.greedy_actions, self.num_actions, self.settings.behaviour_epsilons, *decay
         )
 
-        self.observation_shape = plan.task.frame_shape
-        self.state = np.zeros((1, *plan.task.state_shape), np.uint8)
+        self._task = plan.task
         self.eval_mode = False
         self.training_steps = 0
         is_folder = isinstance(summary_writer, str)
@@ -63,7 +68,9 @@ class CovariateShiftAgent(dopamine_compat.rainbow_agent.RainbowAgent):
         self._max_steps_per_episode = max_steps_per_episode
         self._rng = seeding.generator(seed, "one step")
         self._single_steps = SingleSteps()
-        self._episodes = self._episode_steps = 0
+        self._episodes = 0
+        self._observation = np.zeros(plan.task.frame_shape, plan.task.frame_dtype)
+        self._reset_state()
         self._checkpoints: Checkpoints | None = None
 
     @property
@@ -137,10 +144,21 @@ class CovariateShiftAgent(dopamine_compat.rainbow_agent.RainbowAgent):
         return self._checkpoints
 
     def _reset_state(self) -> None:
-        super()._reset_state()
+        self._frames = [np.zeros((1, *self._task.frame_shape), self._task.frame_dtype)] * self._task.stack_size
         if (ticks := self._single_steps.ticks) and not ticks[-1].terminal:  # The episode may have been abandoned.
             ticks[-1] = ticks[-1]._replace(cut=np.array([True]))
         self._episode_steps = 0
+
+    def _record_observation(self, observation: np.ndarray) -> None:
+        task = self._task
+        if np.size(observation) != self._frames[0].size:
+            raise UserError(
+                f"An observation has the shape {np.shape(observation)}, but the game that gin names has "
+                f"{task.frame_shape}. Give the Runner create_environment_fn=dopamine_cs.agent.create_environment."
+            )
+        self._observation = np.array(observation, task.frame_dtype).reshape(task.frame_shape)
+        self._frames = [*self._frames[1:], self._observation[None]]
+        self.state = stack_frames(self._frames).astype(task.state_dtype)
 
     def _select_action(self) -> int:
         if self.eval_mode:
@@ -166,7 +184,5 @@ class CovariateShiftAgent(dopamine_compat.rainbow_agent.RainbowAgent):
         if len(self._single_steps.ticks) == self.trainer.schedule.block_steps:
             self.learn_from(self._single_steps, self.steps + len(self._single_steps.ticks))
         fields = (self._episode_steps == 0, action, self._action_probability[0], reward, is_terminal, cut)
-        self._single_steps.ticks.append(
-            Steps(np.array([last_observation], np.uint8), *(np.array([field]) for field in fields))
-        )
+        self._single_steps.ticks.append(Steps(last_observation[None], *(np.array([field]) for field in fields)))
         self._episode_steps += 1

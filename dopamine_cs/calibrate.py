@@ -1,25 +1,16 @@
 """Trains a config's ratio model on a finite MDP, and measures it against the exact ratio."""
 
 import argparse
-import os
-import pathlib
 
 from dopamine_cs.base import cli, writable
 from dopamine_cs.hardware import devices
-
-
-def json_file(text: str) -> pathlib.Path:
-    path = pathlib.Path(os.path.expanduser(text))
-    if path.suffix != ".json":
-        raise argparse.ArgumentTypeError(f"{text!r} is not the path of a .json file")
-    return path
 
 
 def parse_flags() -> argparse.Namespace:
     flags = cli.parser("calibrate", __doc__)
     cli.add_gin_flags(flags)
     flags.add_argument("--mdp", required=True, help="grid, chain, random, episodic, long, or an .npz file of your own")
-    flags.add_argument("--out", required=True, type=json_file, help="a .json file; the plot goes beside it as .png")
+    flags.add_argument("--out", required=True, type=cli.json_file, help="a .json file; the plot goes beside it as .png")
     flags.add_argument("--seed", type=int, help="of the samples and the random MDP; overrides Runner.seed")
     cli.add_eager_flag(flags)
     cli.add_stored_code_flag(flags)

@@ -27,6 +27,14 @@ def parse_flags() -> argparse.Namespace:
     flags.add_argument(
         "--frames", type=_frames, help="score runs at this many frames; by default each group's own length"
     )
+    flags.add_argument(
+        "--reference",
+        type=_reference,
+        action="append",
+        default=[],
+        metavar="GAME=SCORE",
+        help="the score that counts as 1 when a game's scores are normalised; may be repeated",
+    )
     return flags.parse_args()
 
 
@@ -35,7 +43,7 @@ def main() -> None:
     from dopamine_cs.reports.comparison import Options
     from dopamine_cs.reports.reporting import write_report
 
-    options = Options(flags.phase, flags.smoothing, flags.baseline, flags.frames)
+    options = Options(flags.phase, flags.smoothing, flags.baseline, flags.frames, dict(flags.reference))
     folder, notes = write_report(flags.folders, flags.out, options)
     for note in notes:
         print(note, file=sys.stderr)
@@ -59,6 +67,13 @@ def _frames(text: str) -> int:
     if not 1 <= _number(text) < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number of frames, such as 400000 or 5e7")
     return int(float(text))
+
+
+def _reference(text: str) -> tuple[str, float]:
+    game, _, score = text.rpartition("=")
+    if not game.strip() or not math.isfinite(_number(score)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a game and a score, such as CartPole-v1=500")
+    return game.strip(), float(score)
 
 
 def _number(text: str) -> float:

@@ -19,7 +19,7 @@ def parse_flags(arguments: Sequence[str] | None) -> argparse.Namespace:
     cli.add_gin_flags(flags, files_required=False)
     for name, kind, description in (
         ("methods", _names, "gin files to compare, such as log_dcop,uncorrected; each goes before --gin_files"),
-        ("games", _names, "such as Seaquest,Breakout, or the sets thesis and atari57"),
+        ("games", _names, "such as Seaquest,Breakout, or the sets thesis, atari57 and minatar"),
         ("seeds", _seeds, "such as 0,1,2"),
     ):
         flags.add_argument(f"--{name}", type=kind, action="extend", default=[], metavar="A,B", help=description)

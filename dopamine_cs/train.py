@@ -1,4 +1,4 @@
-"""Trains an agent on one Atari game. The same command again continues the run.
+"""Trains an agent on one game. The same command again continues the run.
 
 Exit status: 0 finished, 75 stopped by a signal, 2 input refused, 1 failed.
 """
@@ -14,7 +14,7 @@ def parse_flags() -> argparse.Namespace:
     flags = cli.parser("train", __doc__)
     cli.add_gin_flags(flags)
     flags.add_argument("--base_dir", type=cli.folder, help="the run's folder; by default runs/CONFIGS_GAME_seedN")
-    flags.add_argument("--game", help="such as Seaquest, ms_pacman or ALE/Pong-v5; overrides the gin files")
+    flags.add_argument("--game", help="such as Seaquest, CartPole-v1, MinAtar/Asterix-v1 or my_module:MyTask-v0")
     flags.add_argument("--seed", type=int, help="overrides Runner.seed, which is 0 by default")
     cli.add_device_flag(flags)
     flags.add_argument("--dry_run", action="store_true", help="check and print the settings, and write nothing")

@@ -22,8 +22,8 @@ import dopamine_cs
 from dopamine_cs.agent import CovariateShiftAgent
 from dopamine_cs.base.checkpoints import Checkpoints
 from dopamine_cs.base.dopamine_compat import rainbow_agent
-from dopamine_cs.environments import evaluation
-from dopamine_cs.environments.emulators import create_vector_env
+from dopamine_cs.environments import evaluation, games
+from dopamine_cs.environments.emulators import Protocol, create_vector_env
 from dopamine_cs.hardware.compiling import compiled
 from dopamine_cs.studies import timing
 from dopamine_cs.studies.timing import SHORT_WARM_UP, seconds
@@ -140,7 +140,7 @@ def filling() -> Samples:
         for thread in psutil.Process().threads():
             os.sched_setaffinity(thread.id, cores)
         settings = timing.load(["log_dcop.gin"], [], GAME)
-        alone = create_vector_env(settings.task.protocol, 16, len(cores))
+        alone = create_vector_env(Protocol(games.rom_id(settings.game)), 16, len(cores))
         alone.reset()
         with timing.started_runner(settings) as runner:
             runner.train_until(2000)

@@ -9,7 +9,7 @@ import numpy as np
 
 from dopamine_cs.base.steps import Steps, stack_ticks
 from dopamine_cs.environments import games
-from dopamine_cs.environments.emulators import Emulators, Protocol
+from dopamine_cs.environments.emulators import AtariTask, Protocol
 from dopamine_cs.hardware import devices
 from dopamine_cs.replay.buffer import ReplayBuffer
 from dopamine_cs.replay.layout import Layout
@@ -20,7 +20,7 @@ FRAMES, LANES, TICKS = 100_000, 16, 25
 
 def measure(game: str) -> float:
     rng = np.random.default_rng(0)
-    emulators = Emulators(Protocol(games.rom_id(game)), LANES, devices.usable_cores())
+    emulators = AtariTask.of(Protocol(games.rom_id(game))).environments(LANES, devices.usable_cores())
     emulators.reseed(dict(enumerate(rng.integers(2**31, size=LANES))))
     replay = ReplayBuffer(Layout(FRAMES, LANES, LANES * TICKS, TileStore, (84, 84), 4, 1, 800, FRAMES))
     while replay.added < FRAMES:

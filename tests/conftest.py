@@ -1,8 +1,20 @@
+import pathlib
+import shutil
+
 import pytest
+import submitit  # noqa: F401  # Importing it resets logging, which inside a test closes the stream that pytest captures.
 
 from dopamine_cs.hardware import devices
 
 devices.select("cpu")  # Before any test imports TensorFlow.
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_baselines_in_a_cache_of_their_own(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setattr("dopamine_cs.environments.task.Task.trusted_games", 4)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -11,6 +23,13 @@ def no_leftover_bindings():
 
     yield
     gin.clear_config()
+
+
+@pytest.fixture
+def own_tasks(tmp_path, monkeypatch):
+    """Works in a folder with the module own_tasks."""
+    shutil.copy(pathlib.Path(__file__).parent / "data/own_tasks.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import pathlib
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.training.assembly import build_trainer
 
 DATA = pathlib.Path(__file__).parent / "data"
-TINY = DATA / "tiny.gin"
+TINY, TINY_TASK = DATA / "tiny.gin", DATA / "tiny_task.gin"
 ACTIONS, LANES, FRAME = 3, 2, (8, 24)
 
 
@@ -88,6 +89,18 @@ def train(base_dir, *bindings, stop=None, **options):
         tiny_config(*bindings, run_dir=base_dir, **options), base_dir, Device(False, "CPU"), stop or StopRequest()
     )
     return RunFolder(base_dir)
+
+
+def train_on(game, base_dir, *bindings, files=("uncorrected.gin", TINY_TASK)):
+    config = configuring.load(files, bindings, game, run_dir=base_dir)
+    lifecycle.train(config, base_dir, Device(False, "CPU"), StopRequest())
+    return RunFolder(base_dir)
+
+
+def call(module, *flags):
+    """A command inside this process."""
+    with mock.patch.object(sys, "argv", [module.__name__, *map(str, flags)]):
+        module.main()
 
 
 def command(name, *flags):

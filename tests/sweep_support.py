@@ -6,7 +6,6 @@ import sys
 import time
 
 import pytest
-import submitit  # noqa: F401  # Importing it resets logging, which inside a test closes the stream that pytest captures.
 from support import DATA
 
 from dopamine_cs import sweep

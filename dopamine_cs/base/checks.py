@@ -25,6 +25,20 @@ class Range:
         return low if self.high == math.inf else f"{low} and at most {self.high:,}"
 
 
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """Admits a subclass of the base class with this name, or a choice whose `cls` is one."""
+
+    base: str
+
+    def __contains__(self, value: Any) -> bool:
+        bases = getattr(getattr(value, "cls", value), "__mro__", ())
+        return any(base.__name__ == self.base and base.__module__.startswith("dopamine_cs.") for base in bases)
+
+    def __str__(self) -> str:
+        return f"@Name, where Name is a {self.base}"
+
+
 Count = Annotated[int, Range(1, 10**12)]
 CountOrZero = Annotated[int, Range(0, 10**12)]
 Seed = Annotated[int, Range(0, 2**63)]
@@ -90,7 +104,12 @@ def describe(annotation: Any) -> str:
     return {int: "a whole number", float: "a number", **_PLAIN_TYPES}.get(annotation, str(annotation))
 
 
-_PLAIN_TYPES = {bool: "True or False, without quotes", str: "text in quotes", type(None): "None"}
+_PLAIN_TYPES = {
+    bool: "True or False, without quotes",
+    str: "text in quotes",
+    dict: "a dictionary, such as {'size': 4}",
+    type(None): "None",
+}
 
 
 class CheckedFields:

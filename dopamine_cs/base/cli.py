@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import pathlib
 import sys
 from collections.abc import Callable
 from typing import NoReturn
@@ -66,6 +67,13 @@ def folder(text: str) -> str:
     if not text.strip() or "://" in text:
         raise argparse.ArgumentTypeError(f"{text!r} is not the path of a local folder")
     return os.path.expanduser(text)
+
+
+def json_file(text: str) -> pathlib.Path:
+    path = pathlib.Path(os.path.expanduser(text))
+    if path.suffix != ".json":
+        raise argparse.ArgumentTypeError(f"{text!r} is not the path of a .json file")
+    return path
 
 
 def run(main: Callable[[], int | None]) -> NoReturn:

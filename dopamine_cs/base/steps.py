@@ -12,17 +12,24 @@ class Steps(NamedTuple):
     An episode's final frame is never included: no update needs it.
     """
 
-    frame: np.ndarray  # uint8, with two more axes: what the agent saw before it acted.
+    frame: np.ndarray  # With the observation's own axes and type: what the agent saw before it acted.
     first: np.ndarray  # The frame opens an episode.
     action: np.ndarray
     behaviour_probability: np.ndarray  # mu(action | state).
-    reward: np.ndarray  # As learned from, so already clipped.
+    reward: np.ndarray  # As learned from, so clipped if the task is.
     terminal: np.ndarray
     cut: np.ndarray  # The time limit ended the episode; it is not terminal.
 
 
 def stack_ticks(ticks: Sequence[Steps]) -> Steps:
     return Steps(*map(np.stack, zip(*ticks, strict=True)))
+
+
+def stack_frames(frames: Sequence[Any], library: Any = np) -> Any:
+    """States from batches of frames, oldest first. They join along the last axis; a grey image gains one for that."""
+    if len(frames) == 1:
+        return frames[0]
+    return library.stack(frames, axis=-1) if len(frames[0].shape) == 3 else library.concat(frames, axis=-1)
 
 
 class Chunk(NamedTuple):
@@ -39,7 +46,7 @@ class Chunk(NamedTuple):
 class Transitions(NamedTuple):
     """A batch drawn from the replay. Each field is a tensor with the batch as its first axis."""
 
-    state: Any  # uint8 [batch, height, width, stack]
+    state: Any
     first: Any
     action: Any
     behaviour_probability: Any

@@ -13,10 +13,10 @@ from dopamine_cs.base import checks
 from dopamine_cs.base.errors import UserError, did_you_mean
 from dopamine_cs.config import shipped
 from dopamine_cs.config.gin_reader import Reference, map_leaves
-from dopamine_cs.config.settings import Choice, Kind
+from dopamine_cs.config.settings import Choice
 from dopamine_cs.config.user_code import is_users
 
-_GIVEN_BY_THE_CALLER = ("self", "problem", "num_actions", "value_outputs", "ratio_bias", "torso")
+_GIVEN_BY_THE_CALLER = ("self", "problem", "num_actions", "value_outputs", "ratio_bias")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Component:
     @property
     def passed_on(self) -> set[str]:
         """The parameters that it takes only through `**kwargs`."""
-        own = inspect.signature(self.target.__init__ if isinstance(self.target, type) else self.target).parameters
-        return self.parameters.keys() - own
+        function = self.target.__init__ if inspect.isclass(self.target) else self.target  # type: ignore[misc]
+        return self.parameters.keys() - inspect.signature(function).parameters
 
     @property
     def is_selectable(self) -> bool:
@@ -105,7 +105,9 @@ def _short(selector: str) -> str:
 
 def _takes_a_class(annotation: Any) -> bool:
     parts = typing.get_args(annotation)
-    return typing.get_origin(annotation) is type or isinstance(annotation, Kind) or any(map(_takes_a_class, parts))
+    return (
+        typing.get_origin(annotation) is type or isinstance(annotation, checks.Kind) or any(map(_takes_a_class, parts))
+    )
 
 
 @functools.cache

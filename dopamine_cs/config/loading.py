@@ -11,20 +11,20 @@ import gin
 
 from dopamine_cs.base import errors
 from dopamine_cs.base.errors import UserError
-from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution, settings, shipped
+from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution, settings, shipped, tasks
 from dopamine_cs.config.components import Catalogue
 from dopamine_cs.config.gin_reader import Binding
 from dopamine_cs.config.origin import Fixed, Origin
 from dopamine_cs.config.plan import Plan, make_plan
 from dopamine_cs.config.user_code import UserCode, is_library
 from dopamine_cs.environments import games
-from dopamine_cs.environments.emulators import AtariTask, Protocol
+from dopamine_cs.environments.task import Task
 
 
 @dataclasses.dataclass(frozen=True)
 class Config:
     game: str
-    task: AtariTask
+    task: Task
     runner: settings.RunnerSettings
     emulators: settings.EmulatorSettings
     plan: Plan
@@ -34,7 +34,7 @@ class Config:
     code: UserCode
     imports: tuple[str, ...]
     users_bindings: dict[tuple[str, str], dict[str, Any]]  # As gin holds them.
-    unused: tuple[Binding, ...]  # The user's bindings for models that are not selected.
+    unused: tuple[Binding, ...]  # The user's bindings for models that are not selected, or for another kind of game.
     notes: tuple[str, ...]  # How the settings were read, where that is not obvious.
 
     def text(self, origin: Origin | None = None) -> str:
@@ -73,16 +73,20 @@ def resolve(
 
     try:
         with _applied(code, users):
-            game, preprocessing, runner, emulators, agent, *others = (
+            game, preprocessing, runner, gymnasium, emulators, agent, *others = (
                 cls(**given[selector.rpartition(".")[2]]) for selector, cls in sections.items()
             )
-            values[settings.GAME] = games.canonical_name(game.game_name)
-            task = _task(game, preprocessing, runner, fixed)
+            name = values[settings.GAME] = games.canonical_name(game.game_name)
+            if (module := tasks.module_of(name)) and module not in statements.imports:
+                raise UserError(f"Add the line 'import {module}' to a gin file, for the game {name}.")
+            task = tasks.create(game, preprocessing, runner, gymnasium, agent.stack_size, fixed.sticky_probability)
             plan = make_plan(agent, task, emulators.num_training, runner.training_steps, fixed)
     except UserError as error:
         raise UserError(_with_places(errors.message(error), bindings.values())) from None
     if games.is_gym_id(game.game_name):
         notes.append(f"{game.game_name} names the game only. The protocol is the one that the gin files set.")
+    values["Gymnasium.kwargs"] = dict(sorted((values["Gymnasium.kwargs"] or {}).items())) or None
+    values = {setting: value for setting, value in values.items() if tasks.applies(setting, name)}
     runner, plan = _rounded(runner, plan, values, notes)
 
     method = method or methods.own_name(statements.files, bindings, values, bool(code.sources))
@@ -98,15 +102,17 @@ def resolve(
         code=code,
         imports=tuple(module for module in statements.imports if not is_library(module)),
         users_bindings=users,
-        unused=tuple(b for b in bindings.values() if b.component not in given and not b.place.is_shipped),
+        unused=tuple(b for b in bindings.values() if b.name not in values and not b.place.is_shipped),
         notes=tuple(notes),
     )
 
 
 def refuse_unused(bindings: Iterable[Binding]) -> None:
-    gin_reader.refuse(
-        f"{b.place}: {b.name} would be ignored, because no setting selects @{b.component}." for b in bindings
-    )
+    def cause(component: str) -> str:
+        is_section = any(selector.endswith(f".{component}") for selector in settings.SECTIONS)
+        return "it is for another kind of game" if is_section else f"no setting selects @{component}"
+
+    gin_reader.refuse(f"{b.place}: {b.name} would be ignored, because {cause(b.component)}." for b in bindings)
 
 
 def _winning_bindings(written: Sequence[Binding], flags: Sequence[Binding], catalogue: Catalogue) -> dict[str, Binding]:
@@ -117,20 +123,6 @@ def _winning_bindings(written: Sequence[Binding], flags: Sequence[Binding], cata
             raise UserError(f"{flag.place} gives {flag.value!r}, but {rival.place} gives {rival.value!r}.")
         bindings[name] = flag
     return bindings
-
-
-def _task(
-    game: settings.GameSettings, seen: settings.PreprocessingSettings, runner: settings.RunnerSettings, fixed: Fixed
-) -> AtariTask:
-    protocol = Protocol(
-        rom=games.rom_id(game.game_name),
-        sticky_actions=game.sticky_actions,
-        max_steps_per_episode=runner.max_steps_per_episode,
-        stack_size=fixed.stack_size,
-        sticky_probability=fixed.sticky_probability,
-        **dataclasses.asdict(seen),
-    )
-    return AtariTask.of(protocol)
 
 
 def _rounded(

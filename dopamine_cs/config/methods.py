@@ -10,7 +10,8 @@ from dopamine_cs.config.gin_reader import Binding, Place
 
 RATIO_MODEL, _REPLAY_SCHEME = "CovariateShiftAgent.ratio_model", "CovariateShiftAgent.replay_scheme"
 _USED_BY_RATIO_MODELS = tuple(
-    f"CovariateShiftAgent.{name}" for name in ("quotient_epsilon", "ratio_discount_factor", "ratio_loss_weight")
+    f"CovariateShiftAgent.{name}"
+    for name in ("quotient_epsilon", "ratio_discount_factor", "ratio_loss_weight", "separate_ratio_torso")
 )
 
 

@@ -10,7 +10,16 @@ from dopamine_cs.config.origin import Fixed
 
 _AGENT = "CovariateShiftAgent"
 # What runs did before each of these settings existed.
-_LATER_SETTINGS = {f"{_AGENT}.weight_averaging_period": 0, "SmallNetwork.filters": 16}
+_LATER_SETTINGS = {
+    f"{_AGENT}.weight_averaging_period": 0,
+    f"{_AGENT}.separate_ratio_torso": False,
+    f"{_AGENT}.stack_size": None,
+    "Runner.clip_rewards": None,
+    "SmallNetwork.filters": 16,
+    "create_atari_environment.mode": None,
+    "create_atari_environment.difficulty": None,
+    "create_atari_environment.full_action_space": False,
+}
 OLD_QUANTILE_TARGET = "QuantileLogRatio.old_target"
 _HEADS = ("value_output/", "value_hidden/", "ratio_hidden/", "ratio_output/")
 
@@ -35,7 +44,7 @@ def values(recorded: Mapping[str, Any]) -> dict[str, Any]:
 
 def fixed(recorded: Mapping[str, Any], num_actions: int) -> Fixed:
     block_steps = min(400, 3200 * recorded[f"{_AGENT}.update_period"] // recorded[f"{_AGENT}.batch_size"])
-    return Fixed(8_000, 0.25, 4, 100_000, max(1, block_steps), _ratio_range(recorded, num_actions))
+    return Fixed(8_000, 0.25, 100_000, max(1, block_steps), _ratio_range(recorded, num_actions))
 
 
 def weights(by_position: Mapping[str, np.ndarray], names: Collection[str]) -> dict[str, np.ndarray]:

@@ -20,7 +20,6 @@ class Fixed(CheckedFields):
 
     reseed_steps: Count = 8_000  # A reseed costs as much as 250 steps, and a longer interval makes resuming slower.
     sticky_probability: Fraction = 0.25
-    stack_size: Count = 4
     segment_frames: Count = 100_000
     block_steps: Count | None = None  # At most. This and the range follow from the settings if they are None.
     ratio_range: tuple[Positive, ...] | None = None

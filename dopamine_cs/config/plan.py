@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config.origin import Fixed
@@ -13,7 +14,6 @@ from dopamine_cs.replay.layout import Layout
 from dopamine_cs.replay.stores import RowStore
 from dopamine_cs.replay.tile_store import TileStore
 
-BLOCK_STEPS = 400
 _BLOCK_SAMPLES = 3200  # A block cannot be interrupted, and a run must stop within seconds.
 _ROUNDING_TOLERANCE = 0.01
 
@@ -36,7 +36,7 @@ class Schedule:
         warm_up: int,
         target_period: int,
         iteration_steps: int = 0,
-        largest_block: int = BLOCK_STEPS,
+        largest_block: int = 400,
     ) -> "Schedule":
         """Takes the largest block that divides the periods. Only if none does are they rounded up."""
         periods = (warm_up, target_period, iteration_steps)
@@ -78,7 +78,10 @@ def make_plan(
 ) -> Plan:
     """Checks the settings against each other and the task. With no `iteration_steps`, any length will do."""
     fixed = fixed or Fixed()
-    largest = fixed.block_steps or min(BLOCK_STEPS, _BLOCK_SAMPLES * settings.update_period // settings.batch_size)
+    _require_fitting_network(settings.network.cls, task.frame_shape)
+    largest = fixed.block_steps or min(
+        task.largest_block, _BLOCK_SAMPLES * settings.update_period // settings.batch_size
+    )
     periods = (settings.min_replay_history, settings.target_update_period, iteration_steps)
     schedule = Schedule.fit(lanes, settings.update_period, *periods, largest)
     block, look_ahead = schedule.block_steps, settings.update_horizon * lanes
@@ -106,13 +109,23 @@ def make_plan(
         frame_shape=task.frame_shape,
         stack_size=task.stack_size,
         horizon=settings.update_horizon,
-        bytes_per_frame=settings.replay_bytes_per_frame or task.tiled_bytes or 0,
+        bytes_per_frame=settings.replay_bytes_per_frame or task.tiled_bytes if task.tiled_bytes else 0,
         longest_segment=fixed.segment_frames,
+        frame_dtype=task.frame_dtype,
     )
     plan = Plan(settings, task, fixed, schedule, layout)
     _, model = settings.value_model(), plan.create_ratio_model()  # Each checks its own settings.
     ratio_range = model.range if isinstance(model, CategoricalRatio) else None
     return dataclasses.replace(plan, fixed=dataclasses.replace(fixed, block_steps=block, ratio_range=ratio_range))
+
+
+def _require_fitting_network(network: Any, shape: tuple[int, ...]) -> None:
+    has_channels_first = len(shape) == 3 and shape[0] <= 4 and shape[1] == shape[2] > 4
+    if network.needs_images and (len(shape) < 2 or min(shape[:2]) < 3 or has_channels_first):
+        raise UserError(
+            f"{network.__name__} takes images, as [height, width] or [height, width, channels], but this game's "
+            f"observations have the shape {shape}. For vectors and Discrete ones, add vector.gin to --gin_files."
+        )
 
 
 def round_up(number: int, multiple: int) -> int:

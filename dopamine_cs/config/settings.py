@@ -13,6 +13,7 @@ from dopamine_cs.base.checks import (
     Count,
     CountOrZero,
     Fraction,
+    Kind,
     NonNegative,
     Positive,
     Range,
@@ -60,23 +61,17 @@ class Call:
 
 
 @dataclasses.dataclass(frozen=True)
-class Kind:
-    """Admits a subclass, or a choice of one, of the base class with this name."""
-
-    base: str
-
-    def __contains__(self, value: Any) -> bool:
-        bases = getattr(value.cls if isinstance(value, Choice) else value, "__mro__", ())
-        return any(base.__name__ == self.base and base.__module__.startswith("dopamine_cs.") for base in bases)
-
-    def __str__(self) -> str:
-        return f"@Name, where Name is a {self.base}"
-
-
-@dataclasses.dataclass(frozen=True)
 class GameSettings:
     game_name: str = "Seaquest"
     sticky_actions: bool = True
+    mode: CountOrZero | None = None
+    difficulty: CountOrZero | None = None
+    full_action_space: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class GymnasiumSettings:
+    kwargs: dict | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +87,7 @@ class RunnerSettings:
     training_steps: Count = 250_000
     evaluation_steps: CountOrZero = 125_000
     max_steps_per_episode: Annotated[int, Range(2, 10**8)] = 27_000
+    clip_rewards: bool | None = None  # None: in Atari only.
     seed: Seed = 0
     keep_weights_every: CountOrZero = changes_no_result(0)
     checkpoint_seconds: Positive = changes_no_result(600.0)
@@ -120,6 +116,8 @@ class AgentSettings(CheckedFields):
     ratio_loss_weight: NonNegative = 0.002
 
     network: Annotated[Any, Kind("Network")] = Choice("NatureNetwork")
+    separate_ratio_torso: bool = False
+    stack_size: Annotated[int, Range(1, 32)] | None = None  # None: 4 in Atari, and 1 elsewhere.
     precision: Literal["float32", "mixed_bfloat16"] = "float32"
     optimizer: Annotated[Any, Kind("Optimizer")] = Choice("Adam")
     learning_rate: Positive = 2.5e-4
@@ -165,6 +163,7 @@ SECTIONS = {
     "dopamine.discrete_domains.atari_lib.create_atari_environment": GameSettings,
     "dopamine.discrete_domains.atari_lib.AtariPreprocessing": PreprocessingSettings,
     "dopamine.discrete_domains.run_experiment.Runner": RunnerSettings,
+    "dopamine_cs.Gymnasium": GymnasiumSettings,
     "dopamine_cs.Emulators": EmulatorSettings,
     "dopamine_cs.CovariateShiftAgent": AgentSettings,
 }

@@ -5,11 +5,11 @@ from typing import Any
 
 import gin
 
-from dopamine_cs.config import gin_reader, rainbow_names, settings, shipped
+from dopamine_cs.config import gin_reader, rainbow_names, settings, shipped, tasks
+from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.plan import Plan, make_plan
 from dopamine_cs.config.settings import AgentSettings, Choice
 from dopamine_cs.config.user_code import is_users
-from dopamine_cs.environments import games
 from dopamine_cs.environments.task import Task
 
 
@@ -35,10 +35,17 @@ def read_plan(num_actions: int, overrides: dict[str, Any]) -> Plan:
     rainbow_names.refuse_bindings_in_gin()
     agent = AgentSettings(**gin.get_bindings(AgentSettings) | overrides)
     choices: dict[str, Any] = {name: _with_bindings(value) for name, value in vars(agent).items() if callable(value)}
-    size, game = bound("AtariPreprocessing.screen_size", 84), bound(settings.GAME, None)
-    return make_plan(
-        dataclasses.replace(agent, **choices), Task(num_actions, (size, size), 4, games.replay_budget(game))
-    )
+    task = dataclasses.replace(read_task(agent.stack_size), num_actions=num_actions)
+    return make_plan(dataclasses.replace(agent, **choices), task)
+
+
+def read_task(stack_size: int | None = None) -> Task:
+    def section(name: str, cls: type) -> Any:
+        known = {field.name for field in dataclasses.fields(cls)}
+        return cls(**{key: value for key, value in _bindings(name).items() if key in known})
+
+    game, seen, runner, gymnasium, *_ = (section(s.rpartition(".")[2], cls) for s, cls in settings.SECTIONS.items())
+    return tasks.create(game, seen, runner, gymnasium, stack_size, Fixed.sticky_probability)
 
 
 def bound(name: str, default: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Tasks, stepped in batches: Atari games and finite MDPs."""
+"""Tasks, stepped in batches: Atari games, Gymnasium's environments and finite MDPs."""

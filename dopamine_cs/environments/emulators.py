@@ -5,11 +5,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import ale_py
+import gymnasium
 import numpy as np
 from ale_py.vector_env import AtariVectorEnv
 
 from dopamine_cs.environments import games
-from dopamine_cs.environments.task import Episode, Outcome, Task
+from dopamine_cs.environments.gymnasium_tasks import SingleEnvironments
+from dopamine_cs.environments.task import Environments, Task
+
+_FULL_ACTION_SET, _FRAMES_PER_SECOND = 18, 60
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,13 +27,14 @@ class Protocol:
     max_steps_per_episode: int = 27_000
     frame_skip: int = 4
     screen_size: int = 84
-    stack_size: int = 4
     sticky_probability: float = 0.25
+    mode: int | None = None
+    difficulty: int | None = None
+    full_action_space: bool = False
 
-    def __str__(self) -> str:
-        sticky = f"sticky actions {self.sticky_probability}" if self.sticky_actions else "no sticky actions"
-        ending = "a lost life" if self.terminal_on_life_loss else "game over"
-        return f"{sticky}, frame skip {self.frame_skip}, episodes end at {ending}"
+    @property
+    def is_variant(self) -> bool:
+        return (self.mode, self.difficulty) != (None, None)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,12 +42,38 @@ class AtariTask(Task):
     protocol: Protocol
 
     @classmethod
-    def of(cls, protocol: Protocol) -> "AtariTask":
-        shape, budget = (protocol.screen_size, protocol.screen_size), games.replay_budget(protocol.rom)
-        return cls(games.num_actions(protocol.rom), shape, protocol.stack_size, budget, protocol=protocol)
+    def of(cls, protocol: Protocol, stack_size: int = 4, clips: bool = True) -> "AtariTask":
+        if protocol.is_variant:
+            games.require_variant(protocol.rom, protocol.mode, protocol.difficulty)
+        return cls(
+            _FULL_ACTION_SET if protocol.full_action_space else games.num_actions(protocol.rom),
+            (protocol.screen_size, protocol.screen_size),
+            stack_size,
+            games.replay_budget(protocol.rom),
+            clips_rewards=clips,
+            frame_skip=protocol.frame_skip,
+            protocol=protocol,
+        )
 
-    def environments(self, lanes: int, threads: int, pausable: bool = False) -> "Emulators":
-        return Emulators(self.protocol, lanes, threads, pausable)
+    @property
+    def rules(self) -> str:
+        protocol = self.protocol
+        sticky = f"sticky actions {protocol.sticky_probability}" if protocol.sticky_actions else "no sticky actions"
+        ending = "a lost life" if protocol.terminal_on_life_loss else "game over"
+        variant = [f"{name} {value}" for name in ("mode", "difficulty") if (value := vars(protocol)[name]) is not None]
+        return ", ".join([*variant, sticky, f"frame skip {self.frame_skip}", f"episodes end at {ending}"])
+
+    @property
+    def scoring_key(self) -> str:
+        return f"{dataclasses.replace(self.protocol, terminal_on_life_loss=False, screen_size=0)} {ale_py.__version__}"
+
+    def environments(self, lanes: int, threads: int, pausable: bool = False) -> Environments:
+        return VariantEmulators(self, lanes) if self.protocol.is_variant else Emulators(self, lanes, threads, pausable)
+
+    def filmed(self) -> Environments:
+        emulators = VariantEmulators(self, 1) if self.protocol.is_variant else _FilmedEmulator(self)
+        emulators.steps_per_second = _FRAMES_PER_SECOND / self.frame_skip
+        return emulators
 
 
 def create_vector_env(protocol: Protocol, lanes: int, threads: int, **overrides: Any) -> AtariVectorEnv:
@@ -53,6 +85,7 @@ def create_vector_env(protocol: Protocol, lanes: int, threads: int, **overrides:
         "maxpool": protocol.frame_skip > 1,
         "img_height": protocol.screen_size,
         "img_width": protocol.screen_size,
+        "full_action_space": protocol.full_action_space,
         "stack_num": 1,
         "noop_max": 0,
         "use_fire_reset": False,
@@ -62,87 +95,102 @@ def create_vector_env(protocol: Protocol, lanes: int, threads: int, **overrides:
     return AtariVectorEnv(protocol.rom, lanes, num_threads=min(threads, lanes), **options | overrides)
 
 
-class Emulators:
-    """Lanes of one game. A lane whose game ends starts the next in the same step.
+class Emulators(Environments):
+    """With `pausable`, each lane is a library object of its own, so that idle lanes cost nothing."""
 
-    With `pausable`, each lane is a library object of its own, so that idle lanes cost nothing.
-    """
-
-    def __init__(self, protocol: Protocol, lanes: int, threads: int, pausable: bool = False):
-        self.lanes = lanes
-        self._protocol, self._threads = protocol, threads
+    def __init__(self, task: AtariTask, lanes: int, threads: int, pausable: bool = False):
+        super().__init__(task, lanes)
+        self._protocol, self._threads = task.protocol, threads
         size = 1 if pausable else lanes
         self._groups = [
-            (slice(start, start + size), create_vector_env(protocol, size, threads)) for start in range(0, lanes, size)
+            (slice(start, start + size), create_vector_env(task.protocol, size, threads))
+            for start in range(0, lanes, size)
         ]
-        self.num_actions = int(self._groups[0][1].single_action_space.n)  # type: ignore[attr-defined]
-        self.first = np.ones(lanes, bool)
-        shape = (lanes, protocol.screen_size, protocol.screen_size)
-        self._recent_frames = [np.zeros(shape, np.uint8) for _ in range(protocol.stack_size)]
-        self._lives = np.zeros(lanes, np.int64)
-        self._score = np.zeros(lanes)
-        self._length = np.zeros(lanes, np.int64)
+        self._lives, self._earlier_lives = np.zeros((2, lanes), np.int64)
 
-    @property
-    def frame(self) -> np.ndarray:
-        """A copy of each lane's current frame."""
-        return self._recent_frames[-1].copy()
-
-    def states(self, lanes: np.ndarray) -> np.ndarray:
-        """Stacks of shape [len(lanes), height, width, stack]: newest last, zeros before an episode."""
-        return np.stack([frames[lanes] for frames in self._recent_frames], axis=-1)
-
-    def reseed(self, seeds: Mapping[int, int]) -> None:
-        """Puts each given lane into the state of a fresh emulator with its seed."""
-        chosen = np.zeros(self.lanes, bool)
-        chosen[list(seeds)] = True
+    def _reseed(self, seeds: Mapping[int, int], frames: np.ndarray) -> None:
+        chosen = np.isin(np.arange(self.lanes), list(seeds))
 
         def reseed_group(group: slice, env: AtariVectorEnv) -> None:
             lanes = group.start + np.flatnonzero(chosen[group])
             seed = np.array([seeds[lane] for lane in lanes.tolist()])
-            frames, info = env.reset(seed=seed, options={"reset_mask": chosen[group]})
-            self._recent_frames[-1][lanes] = frames[chosen[group], 0]
-            self._lives[lanes] = info["lives"][chosen[group]]
+            stacks, info = env.reset(seed=seed, options={"reset_mask": chosen[group]})
+            frames[lanes], self._lives[lanes] = stacks[chosen[group], 0], info["lives"][chosen[group]]
 
         with concurrent.futures.ThreadPoolExecutor(self._threads) as pool:  # Each loads the ROM again.
             for job in [pool.submit(reseed_group, group, env) for group, env in self._groups if chosen[group].any()]:
                 job.result()
-        self._score[chosen] = self._length[chosen] = 0
-        self.first = self.first | chosen
-        self._forget_history(chosen)
 
-    def step(self, actions: np.ndarray, active: np.ndarray | None = None) -> Outcome:
-        """Steps every lane or, of pausable ones, the `active`. A paused lane needs a reseed."""
+    def _step(self, actions: np.ndarray, active: np.ndarray | None, frames: np.ndarray) -> tuple[np.ndarray, ...]:
         if actions.min() < 0 or actions.max() >= self.num_actions:  # The library would hang.
             raise ValueError(f"Actions must lie in [0, {self.num_actions}): {actions}")
         groups = [(group, env) for group, env in self._groups if active is None or active[group.start]]
         for group, env in groups:
             env.send(actions[group])
-
-        self._recent_frames.append(self._recent_frames.pop(0))
-        reward = np.zeros(self.lanes, np.float32)
-        game_over, out_of_time = np.zeros((2, self.lanes), bool)
-        lives = self._lives.copy()
+        reward, (game_over, out_of_time) = np.zeros(self.lanes, np.float32), np.zeros((2, self.lanes), bool)
+        self._earlier_lives = self._lives.copy()
         for group, env in groups:
-            frames, reward[group], game_over[group], out_of_time[group], info = env.recv()
-            self._recent_frames[-1][group] = frames[:, 0]
-            lives[group] = info["lives"]
+            stacks, reward[group], game_over[group], out_of_time[group], info = env.recv()
+            frames[group], self._lives[group] = stacks[:, 0], info["lives"]
+        return reward, game_over, out_of_time
 
-        ended = game_over | out_of_time
+    def _lost_lives(self) -> np.ndarray:
         # The library's own episodic_life restarts the whole game, which Dopamine does not.
-        lost_life = (lives < self._lives) & ~ended & self._protocol.terminal_on_life_loss
-        self._lives = lives
-        self._score += reward
-        self._length += 1
-        finished = {
-            int(lane): Episode(float(self._score[lane]), int(self._length[lane])) for lane in np.flatnonzero(ended)
-        }
-        self._score[ended] = self._length[ended] = 0
-        self.first = ended | lost_life
-        self._forget_history(self.first)
-        return Outcome(reward, game_over | lost_life, out_of_time & ~game_over, finished)
+        return (self._lives < self._earlier_lives) & self._protocol.terminal_on_life_loss
 
-    def _forget_history(self, lanes: np.ndarray) -> None:
-        if lanes.any():
-            for frames in self._recent_frames[:-1]:
-                frames[lanes] = 0
+
+class _FilmedEmulator(Emulators):
+    """A second emulator repeats the first one's game in colour."""
+
+    def __init__(self, task: AtariTask):
+        super().__init__(task, 1, 1)
+        self._colour = create_vector_env(task.protocol, 1, 1, grayscale=False, img_height=210, img_width=160)
+
+    def screen(self) -> np.ndarray:
+        return self._screens[0, 0].copy()
+
+    def _reseed(self, seeds: Mapping[int, int], frames: np.ndarray) -> None:
+        self._screens, _ = self._colour.reset(seed=np.array([seeds[0]]))
+        super()._reseed(seeds, frames)
+
+    def _step(self, actions: np.ndarray, active: np.ndarray | None, frames: np.ndarray) -> tuple[np.ndarray, ...]:
+        self._screens = self._colour.step(actions)[0]
+        return super()._step(actions, active, frames)
+
+
+class VariantEmulators(SingleEnvironments):
+    """Only ale-py's single emulator has modes and difficulties."""
+
+    def __init__(self, task: AtariTask, lanes: int):
+        protocol = self._protocol = task.protocol
+
+        def make() -> gymnasium.Env:
+            emulator = ale_py.AtariEnv(
+                protocol.rom,
+                protocol.mode,
+                protocol.difficulty,
+                "grayscale",
+                frameskip=1,
+                repeat_action_probability=protocol.sticky_probability * protocol.sticky_actions,
+                full_action_space=protocol.full_action_space,
+                render_mode="rgb_array",
+            )
+            return gymnasium.wrappers.AtariPreprocessing(emulator, 0, protocol.frame_skip, protocol.screen_size)
+
+        super().__init__(task, lanes, make, protocol.max_steps_per_episode)
+
+    def screen(self) -> np.ndarray:
+        return self._envs[0].render()
+
+    def _renewed(self, env: Any) -> Any:
+        return env or self._make()  # A seed loads the ROM again, which clears everything.
+
+    def _step(self, actions: np.ndarray, active: np.ndarray | None, frames: np.ndarray) -> tuple[np.ndarray, ...]:
+        self._earlier_lives = self._lives()
+        return super()._step(actions, active, frames)
+
+    def _lost_lives(self) -> np.ndarray:
+        return (self._lives() < self._earlier_lives) & self._protocol.terminal_on_life_loss
+
+    def _lives(self) -> np.ndarray:
+        return np.array([self._envs[i].unwrapped.ale.lives() if i in self._envs else 0 for i in range(self.lanes)])

@@ -5,36 +5,62 @@ import functools
 import pathlib
 import re
 
+import gymnasium
 from ale_py import ALEInterface, LoggerMode, roms
 
 from dopamine_cs.base.errors import UserError, did_you_mean
 
 THESIS_GAMES = ("Seaquest", "Breakout", "Asterix", "Pong")
-_GYM_ID = re.compile(r"(?:ALE/)?(?P<game>.+?)(?:NoFrameskip|Deterministic)?(?:-v\d)?", re.IGNORECASE)
+MINATAR_GAMES = tuple(f"MinAtar/{name}-v1" for name in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"))
+_GYM_ID = re.compile(r"(?:ale_py:)?(?:ALE/)?(?P<game>.+?)(?:NoFrameskip|Deterministic)?(?:-v\d)?", re.IGNORECASE)
 _UNMEASURED_BYTES_PER_FRAME = 800
 
 
 def canonical_name(name: str) -> str:
-    """The name as Dopamine spells it, such as MsPacman."""
-    return _camel_case(rom_id(name))
+    """An Atari game as Dopamine spells it, such as MsPacman, or else a Gymnasium id. It imports no task's module."""
+    if is_atari(name):
+        return _camel_case(rom_id(name))
+    if known := {env_id.lower(): env_id for env_id in _gymnasium_ids()}.get(name.strip().lower()):
+        return known
+    if not re.fullmatch(r"[\w.]+:[\w./-]+|[\w./-]+-v\d+", name.strip()):
+        raise unknown(name)
+    return name.strip()
+
+
+def is_atari(name: str) -> bool:
+    return _rom_named(name) is not None
+
+
+def split_id(name: str) -> tuple[str, str]:
+    """The module that a Gymnasium id names, if any, and the rest."""
+    module, _, env_id = name.rpartition(":")
+    return module, env_id
+
+
+def for_a_path(name: str) -> str:
+    return re.sub("[/:]", "-", name)
+
+
+def unknown(name: str) -> UserError:
+    module, env_id = split_id(name)
+    known = [*([] if module else map(_camel_case, roms.get_all_rom_ids())), *_gymnasium_ids()]
+    cause = f" {module} registers no such id with Gymnasium." * bool(module)
+    return UserError(f"Unknown game {name!r}.{cause}{did_you_mean(env_id.removeprefix('ALE/'), known)}")
 
 
 @functools.cache
 def rom_id(name: str) -> str:
     """The name as ale-py spells it, such as ms_pacman."""
-    by_letters = {_letters(rom): rom for rom in roms.get_all_rom_ids()}
-    match = _GYM_ID.fullmatch(name.strip())
-    game = match["game"] if match else name
-    rom = by_letters.get(_letters(game))
-    if rom is None:
-        raise UserError(f"Unknown game {name!r}.{did_you_mean(game, map(_camel_case, by_letters.values()))}")
+    if (rom := _rom_named(name)) is None:
+        raise unknown(name)
     if ALEInterface.isSupportedROM(_rom_path(rom)) is None:  # Loading it would exit the process.
         raise UserError(f"The emulator does not support {_camel_case(rom)} as a one-player game.")
     return rom
 
 
 def is_gym_id(name: str) -> bool:
-    return _letters(name) != _letters(rom_id(name))
+    """Whether an Atari game is written as one."""
+    return is_atari(name) and _letters(name) != _letters(rom_id(name))
 
 
 @functools.cache
@@ -45,10 +71,15 @@ def num_actions(name: str) -> int:
 
 
 def count_actions(name: str) -> int:
-    ALEInterface.setLoggerMode(LoggerMode.Error)
-    emulator = ALEInterface()
-    emulator.loadROM(_rom_path(rom_id(name)))
-    return len(emulator.getMinimalActionSet())
+    return len(_emulator(rom_id(name)).getMinimalActionSet())
+
+
+def require_variant(rom: str, mode: int | None, difficulty: int | None) -> None:
+    emulator = _emulator(rom)
+    known = {"mode": emulator.getAvailableModes(), "difficulty": emulator.getAvailableDifficulties()}
+    for (name, values), value in zip(known.items(), (mode, difficulty), strict=True):
+        if value is not None and value not in values:
+            raise UserError(f"{_camel_case(rom)} has no {name} {value}. It has {', '.join(map(str, values))}.")
 
 
 def atari57() -> list[str]:
@@ -66,6 +97,25 @@ def _standard_games() -> dict[str, dict[str, str]]:
     """What scripts/measure_storage.py found in random play."""
     with pathlib.Path(__file__).with_name("bytes_per_frame.csv").open() as file:
         return {row["game"]: row for row in csv.DictReader(file)}
+
+
+@functools.cache
+def _emulator(rom: str) -> ALEInterface:
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    emulator = ALEInterface()
+    emulator.loadROM(_rom_path(rom))
+    return emulator
+
+
+@functools.cache
+def _rom_named(name: str) -> str | None:
+    match = _GYM_ID.fullmatch(name.strip())
+    return {_letters(rom): rom for rom in roms.get_all_rom_ids()}.get(_letters(match["game"] if match else name))
+
+
+def _gymnasium_ids() -> list[str]:
+    others = [env_id for env_id, spec in gymnasium.registry.items() if "ale_py" not in str(spec.entry_point)]
+    return [*others, *MINATAR_GAMES]
 
 
 def _rom_path(rom: str) -> pathlib.Path:

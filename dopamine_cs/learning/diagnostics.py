@@ -15,13 +15,14 @@ SUMMARY_NAMES = (
 # Those of a run's rows, of TensorBoard, and of the table of `load_runs`.
 TAKEN_NAMES = {
     *SUMMARY_NAMES,
-    *("iteration", "agent_steps", "frames", "updates", "value_loss", "ratio_loss", "log2_ratio"),
+    *("iteration", "agent_steps", "frames", "updates", "value_loss", "value_clipped", "ratio_loss", "log2_ratio"),
     *("train_average_return", "eval_average_return", "eval_episodes", "replay_frames", "replay_bytes"),
     *("train_steps_per_second", "eval_steps_per_second"),
     *("run", "group", "method", "game", "seed", "finished", "code", "version"),
 }
 # Quarter octaves from 1/256 to 256. The first and last bins take everything beyond.
 LOG2_HISTOGRAM_EDGES = np.linspace(-8, 8, 65)
+NOTABLE_CLIPPING = 0.05  # Of `value_clipped`.
 _FLOOR = 1e-3  # Keeps 1/c finite where a scalar model outputs zero.
 
 

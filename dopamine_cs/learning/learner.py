@@ -71,12 +71,12 @@ class Learner:
         return batch | {"bootstrap": _of_best_action(bootstrap, self.target.value_model.q_values(bootstrap))}
 
     def _prepare_ratio(self, ratio: Transitions) -> dict[str, tf.Tensor]:
-        network, model = self.target.network, self.online.required_ratio_model()
+        network, model = self.target.ratio_network, self.online.required_ratio_model()
         features = network.torso(ratio.state)
         if self.rule.fixed_policy:
             greedy = self.rule.fixed_policy(ratio.state)
-        elif self.average:
-            greedy = highest(self.average.model.q_values(ratio.state))
+        elif self.average or network is not self.target.network:
+            greedy = highest((self.average.model if self.average else self.target).q_values(ratio.state))
         else:
             greedy = highest(self.target.value_model.q_values(network.value_head(features)))
         problem = model.problem
@@ -97,18 +97,14 @@ class Learner:
         bootstrap = batch.get("bootstrap")
         if "next_state" in batch:
             bootstrap = _of_best_action(bootstrap, self.online.q_values(batch["next_state"]))
-        inputs = [name for name in ("state", "arrival_state", "source_state") if name in batch]
-        training_mode.begin_update(network, self.optimizer.count)
-        ratio_head = functools.partial(training_mode.in_training, network.ratio_head)
+        networks = self.online.networks.values()
+        for each in networks:
+            training_mode.begin_update(each, self.optimizer.count)
+        ratio_head = functools.partial(training_mode.in_training, self.online.ratio_network.ratio_head)
         loss, metrics, per_sample = 0.0, {}, {}
 
         with tf.GradientTape() as tape:
-            states = tf.concat([batch[name] for name in inputs], axis=0)
-            if self.online.has_frozen_torso:
-                all_features = network.torso(states)
-            else:
-                all_features = training_mode.in_training(network.torso, states)
-            features = dict(zip(inputs, tf.split(all_features, len(inputs)), strict=True))
+            features = self._features(batch)
             if "state" in batch:
                 outputs = _of_action(training_mode.in_training(network.value_head, features["state"]), batch["action"])
                 value_loss = self.online.value_model.loss(outputs, bootstrap, batch["reward"], batch["discount"])
@@ -122,20 +118,36 @@ class Learner:
                 )
                 metrics["ratio_loss"] = tf.reduce_mean(valid * ratio_loss)
                 loss += self.rule.ratio_loss_weight * metrics["ratio_loss"]
-            loss = sum((tf.cast(penalty, tf.float32) for penalty in network.losses), loss)
+            loss = sum((tf.cast(penalty, tf.float32) for each in networks for penalty in each.losses), loss)
 
+        if "state" in batch:
+            metrics |= self.online.value_model.clipping(bootstrap, batch["reward"], batch["discount"])
         if model is not None:
             for name, value in diagnostics.with_free_names(own_metrics).items():
                 metrics[name] = tf.math.divide_no_nan(tf.reduce_sum(valid * value), tf.reduce_sum(valid))
             per_sample["arrival_ratio"] = model.ratio(arrival)
             if "state" in batch:
-                per_sample["value_state_ratio"] = model.ratio(network.ratio_head(features["state"]))
+                shares = self.online.ratio_network is network
+                outputs = network.ratio_head(features["state"]) if shares else self.online.ratio_outputs(batch["state"])
+                per_sample["value_state_ratio"] = model.ratio(outputs)
         gradients = tape.gradient(loss, self.optimizer.weights)
         # A weight that is still being read when it is updated would first be copied.
         with tf.control_dependencies([*per_sample.values(), *(g for g in gradients if isinstance(g, tf.Tensor))]):
             self.optimizer.apply(gradients)
-        training_mode.constrain(network, self.optimizer.weights)
+        for each in networks:
+            training_mode.constrain(each, self.optimizer.weights)
         return UpdateResult(metrics, per_sample)
+
+    def _features(self, batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """Each torso takes all its states in one pass."""
+        online, features = self.online, dict[str, tf.Tensor]()
+        takers = {"state": online.network} | dict.fromkeys(["arrival_state", "source_state"], online.ratio_network)
+        for network in online.networks.values():
+            if names := [name for name, taker in takers.items() if taker is network and name in batch]:
+                states, torso = tf.concat([batch[name] for name in names], axis=0), network.torso
+                together = torso(states) if online.has_frozen_torso else training_mode.in_training(torso, states)
+                features |= zip(names, tf.split(together, len(names)), strict=True)
+        return features
 
 
 def _of_action(outputs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:

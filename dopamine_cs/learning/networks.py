@@ -1,12 +1,14 @@
 """Networks: a value head and an optional ratio head, on a torso."""
 
+import functools
 from collections.abc import Callable
+from typing import Annotated, Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.base.checks import Positive, Width
+from dopamine_cs.base.checks import Kind, Positive, Width
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.learning import torsos
 
@@ -14,16 +16,18 @@ from dopamine_cs.learning import torsos
 class Network(torsos.Layer):
     """It is handed its torso, unless a subclass overrides the method `torso`."""
 
+    needs_images = False
+
     def __init__(
         self,
         num_actions: int,
         value_outputs: int,
         ratio_bias: np.ndarray | None,
         hidden_units: Width = 512,
-        torso: torsos.Torso | None = None,
+        torso: Annotated[Any, Kind("Torso")] | None = None,
     ):
         super().__init__()
-        self.main_torso, self.flatten = torso, keras.layers.Flatten()
+        self.main_torso, self.flatten = torso() if torso else None, keras.layers.Flatten()
         self._value_shape, self.has_ratio_head = (num_actions, value_outputs), ratio_bias is not None
         # Each takes a seed even if unused, so that a subclass's layers start the same under every method.
         value_output, value_hidden, ratio_hidden, ratio_output = torsos.initializers(8)[4:]
@@ -39,7 +43,7 @@ class Network(torsos.Layer):
 
     def torso(self, states: tf.Tensor) -> tf.Tensor:
         if self.main_torso is None:
-            raise UserError(f"{type(self).__name__} has no torso. Pass one to Network.__init__.")
+            raise UserError(f"{type(self).__name__} has no torso. Set Network.torso.")
         return self.flatten(self.main_torso(states))
 
     def value_head(self, features: tf.Tensor) -> tf.Tensor:
@@ -66,12 +70,16 @@ class Network(torsos.Layer):
 class NatureNetwork(Network):
     """The thesis's network, which is Dopamine's Rainbow with a second head."""
 
+    needs_images = True
+
     def __init__(self, num_actions: int, value_outputs: int, ratio_bias: np.ndarray | None, hidden_units: Width = 512):
-        super().__init__(num_actions, value_outputs, ratio_bias, hidden_units, torsos.NatureTorso())
+        super().__init__(num_actions, value_outputs, ratio_bias, hidden_units, torsos.NatureTorso)
 
 
 class SmallNetwork(Network):
-    """For CPUs."""
+    """For Atari on a CPU."""
+
+    needs_images = True
 
     def __init__(
         self,
@@ -82,4 +90,49 @@ class SmallNetwork(Network):
         contrast: Positive = 8.0,
         filters: Width = 16,
     ):
-        super().__init__(num_actions, value_outputs, ratio_bias, hidden_units, torsos.SmallTorso(contrast, filters))
+        torso = functools.partial(torsos.CentredTorso, contrast, [(filters, 4, 2), (2 * filters, 4, 2)], halves=True)
+        super().__init__(num_actions, value_outputs, ratio_bias, hidden_units, torso)
+
+
+class CoarseNetwork(Network):
+    """For Atari at 42x42. Its long strides make it the quickest on a CPU."""
+
+    needs_images = True
+
+    def __init__(
+        self,
+        num_actions: int,
+        value_outputs: int,
+        ratio_bias: np.ndarray | None,
+        hidden_units: Width = 128,
+        contrast: Positive = 8.0,
+        filters: Width = 16,
+        patterns: Width = 32,
+    ):
+        torso = functools.partial(torsos.CoarseTorso, contrast, filters, patterns)
+        super().__init__(num_actions, value_outputs, ratio_bias, hidden_units, torso)
+
+
+class MinAtarNetwork(Network):
+    """For small grids."""
+
+    needs_images = True
+
+    def __init__(
+        self,
+        num_actions: int,
+        value_outputs: int,
+        ratio_bias: np.ndarray | None,
+        hidden_units: Width = 128,
+        filters: Width = 16,
+        patterns: Width | None = None,
+    ):
+        torso = functools.partial(torsos.MinAtarTorso, filters, patterns)
+        super().__init__(num_actions, value_outputs, ratio_bias, hidden_units, torso)
+
+
+class DenseNetwork(Network):
+    """For vectors and Discrete observations."""
+
+    def __init__(self, num_actions: int, value_outputs: int, ratio_bias: np.ndarray | None, hidden_units: Width = 64):
+        super().__init__(num_actions, value_outputs, ratio_bias, hidden_units, lambda: torsos.DenseTorso(hidden_units))

@@ -19,7 +19,7 @@ _LARGEST_XLA_BATCH_ON_A_CPU = 2
 class Predictor:
     def __init__(self, model: Model, acting: Model, xla: bool):
         """The ratios are those of `model`, and the Q-values those of `acting`."""
-        self._state_shape = model.state_shape
+        self._state_shape, self._dtype = tuple(model.state.shape), model.state.dtype.name
         self._q_values, self._ratio, self._ratio_distribution = (
             _compiled_by_size(function, xla) for function in (acting.q_values, model.ratio, model.ratio_distribution)
         )
@@ -41,9 +41,11 @@ class Predictor:
 
     def _run(self, function: Any, states: np.ndarray) -> Any:
         states = np.asarray(states)
-        if states.dtype != np.uint8 or states.shape[1:] != self._state_shape or not len(states):
+        if self._dtype == "float32" and states.dtype.kind in "biuf":
+            states = states.astype(np.float32, copy=False)
+        if states.dtype != self._dtype or states.shape[1:] != self._state_shape or not len(states):
             raise UserError(
-                f"States must be a non-empty uint8 array of shape {('N', *self._state_shape)}; "
+                f"States must be a non-empty {self._dtype} array of shape {('N', *self._state_shape)}; "
                 f"got {states.dtype} {states.shape}."
             )
         parts = [function(pad_to_power_of_two(states[i : i + _BATCH])) for i in range(0, len(states), _BATCH)]

@@ -1,17 +1,19 @@
-"""Torsos: from uint8 states [B, height, width, stack] to the features that the heads share."""
+"""Torsos: from a batch of states, uint8 or float32, to the features that the heads share."""
 
 import inspect
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from dopamine_cs.hardware.compiling import fused
 
 _EVEN_AND_ODD = (slice(0, -1, 2), slice(1, None, 2))
+_PATTERN_GAIN = 3  # They are few among the other features.
 
 
 def initializers(count: int) -> list[keras.initializers.Initializer]:
@@ -51,27 +53,90 @@ class NatureTorso(Torso):
         self.conv1, self.conv2, self.conv3 = map(_convolution, shapes, _initializers_at(range(3)))
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
-        return self.conv3(self.conv2(self.conv1(tf.cast(states, tf.float32) * (1 / 255))))
+        return self.conv3(self.conv2(self.conv1(_scaled(_with_channels(states)))))
 
 
-class SmallTorso(Torso):
-    """Half-size frames less the mean frame, so that what moves stands out; two convolutions."""
+class CentredTorso(Torso):
+    """Frames less the mean frame, so that what moves stands out; two convolutions."""
 
-    def __init__(self, contrast: float, filters: int):
+    def __init__(self, contrast: float, shapes: Sequence[tuple[int, int, int]], halves: bool):
         super().__init__()
-        self._scale, shapes = contrast / 255, ((filters, 4, 2), (2 * filters, 4, 2))
+        self._contrast, self._shrink = contrast, _halve if halves else _as_floats
         self.conv1, self.conv2 = map(_convolution, shapes, _initializers_at(range(8, 10)))
 
     def build(self, shape: tuple[int, ...]) -> None:
-        _, height, width, stack = shape
-        self.mean_state = self.add_weight((height // 2, width // 2, stack), "zeros", trainable=False)
+        shrunk = self._shrink(_with_channels(tf.zeros((1, *shape[1:]))))
+        self.mean_state = self.add_weight(shrunk.shape[1:], "zeros", trainable=False)
 
     def adapt(self, sample_states: Callable[[], tf.Tensor]) -> None:
-        mean_frame = tf.reduce_mean(_halve(sample_states())[..., -1:], axis=0)
+        mean_frame = tf.reduce_mean(self._shrink(_with_channels(sample_states()))[..., -1:], axis=0)
         self.mean_state.assign(tf.broadcast_to(mean_frame, self.mean_state.shape))
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
-        return self.conv2(self.conv1(_centre(states, self.mean_state.value.read_value(), self._scale)))
+        scale, mean_state = self._contrast / (255 if states.dtype == tf.uint8 else 1), self.mean_state.value
+        return self.conv2(self.conv1(_centre(_with_channels(states), self._shrink, mean_state.read_value(), scale)))
+
+
+class CoarseTorso(CentredTorso):
+    """Two convolutions with long strides, and patterns in their output, wherever they are."""
+
+    def __init__(self, contrast: float, filters: int, patterns: int):
+        super().__init__(contrast, [(filters, 4, 3), (filters, 3, 2)], halves=False)
+        self.patterns = keras.layers.Conv2D(patterns, 3, padding="same", activation="relu")
+
+    def call(self, states: tf.Tensor) -> tf.Tensor:
+        features = super().call(states)
+        return _with_strongest(features, self.patterns(features))
+
+
+class MinAtarTorso(Torso):
+    """The one convolution of Young and Tian (2019), and any patterns of 5x5 cells, wherever they are."""
+
+    def __init__(self, filters: int, patterns: int | None):
+        super().__init__()
+        # A bias would make an empty cell active, and drown the few cells that are not.
+        self.conv = keras.layers.Conv2D(filters, 3, activation="relu", use_bias=not patterns)
+        self.patterns = keras.layers.Conv2D(patterns, 5, padding="same", activation="relu") if patterns else None
+
+    def call(self, states: tf.Tensor) -> tf.Tensor:
+        grid = _scaled(_with_channels(states))
+        return self.conv(grid) if self.patterns is None else _with_strongest(self.conv(grid), self.patterns(grid))
+
+
+class DenseTorso(Torso):
+    """One layer, on numbers that are standardised by the data of the warm-up."""
+
+    def __init__(self, units: int):
+        super().__init__()
+        self.dense = keras.layers.Dense(units, "relu")
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.mean, self.scale = (self.add_weight(shape[1:], start, trainable=False) for start in ("zeros", "ones"))
+
+    def adapt(self, sample_states: Callable[[], tf.Tensor]) -> None:
+        states = np.asarray(sample_states(), float)
+        # A rare flag would otherwise become huge, and a constant has no scale.
+        stays = np.isin(states, (0, 1)).all(axis=0)
+        self.mean.assign(np.where(stays, 0, states.mean(axis=0)))
+        self.scale.assign(1 / np.where(stays | (np.ptp(states, axis=0) == 0), 1, states.std(axis=0)))
+
+    def call(self, states: tf.Tensor) -> tf.Tensor:
+        standardized = (tf.cast(states, tf.float32) - self.mean.value) * self.scale.value
+        return self.dense(tf.reshape(standardized, [-1, math.prod(states.shape[1:])]))
+
+
+def _with_strongest(features: tf.Tensor, matches: tf.Tensor) -> tf.Tensor:
+    """Adds each pattern's best match, so that what is learned in one place holds in all."""
+    strongest = tf.nn.max_pool2d(matches, matches.shape[1:3], 1, "VALID") * _PATTERN_GAIN
+    return tf.concat([tf.reshape(x, [-1, math.prod(x.shape[1:])]) for x in (features, strongest)], axis=1)
+
+
+def _with_channels(states: tf.Tensor) -> tf.Tensor:
+    return states[..., None] if len(states.shape) == 3 else states
+
+
+def _scaled(states: tf.Tensor) -> tf.Tensor:
+    return tf.cast(states, tf.float32) * (1 / 255) if states.dtype == tf.uint8 else states
 
 
 def _convolution(shape: tuple[int, int, int], initializer: keras.initializers.Initializer) -> keras.Layer:
@@ -80,8 +145,12 @@ def _convolution(shape: tuple[int, int, int], initializer: keras.initializers.In
 
 
 @fused
-def _centre(states: tf.Tensor, mean_state: tf.Tensor, scale: float) -> tf.Tensor:
-    return (_halve(states) - mean_state) * scale
+def _centre(states: tf.Tensor, shrink: Callable, mean_state: tf.Tensor, scale: float) -> tf.Tensor:
+    return (shrink(states) - mean_state) * scale
+
+
+def _as_floats(states: tf.Tensor) -> tf.Tensor:
+    return tf.cast(states, tf.float32)
 
 
 def _halve(states: tf.Tensor) -> tf.Tensor:

@@ -21,6 +21,10 @@ class ValueModel(abc.ABC):
     def loss(self, outputs: tf.Tensor, bootstrap: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor) -> tf.Tensor:
         """Per sample, from the outputs [B, num_outputs] of the action taken and of the next greedy one."""
 
+    def clipping(self, bootstrap: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Metrics of the targets that the model cannot hold."""
+        return {}
+
 
 class C51(ValueModel):
     """Bellemare et al. (2017). `vmin` defaults to -vmax."""
@@ -40,6 +44,12 @@ class C51(ValueModel):
         return distributions.cross_entropy(
             distributions.project(returns, tf.nn.softmax(bootstrap), self.atoms), outputs
         )
+
+    def clipping(self, bootstrap: tf.Tensor, reward: tf.Tensor, discount: tf.Tensor) -> dict[str, tf.Tensor]:
+        returns, mass = reward[:, None] + discount[:, None] * self.atoms, tf.nn.softmax(bootstrap)
+        beyond = tf.abs(returns - tf.clip_by_value(returns, self.atoms[0], self.atoms[-1]))
+        lost, rewards = tf.reduce_sum(mass * beyond), tf.reduce_sum(tf.abs(reward))
+        return {"value_clipped": tf.math.divide_no_nan(lost, tf.maximum(rewards, lost))}
 
 
 class QRDQN(ValueModel):

@@ -13,11 +13,12 @@ class Layout:
     lanes: int
     block_steps: int
     store: type[ObservationStore]
-    frame_shape: tuple[int, int]
+    frame_shape: tuple[int, ...]
     stack_size: int
     horizon: int
     bytes_per_frame: float  # The memory to reserve; the store grows if that proves too little.
     longest_segment: int
+    frame_dtype: str = "uint8"
 
     def with_capacity(self, capacity: int) -> "Layout":
         return dataclasses.replace(self, capacity=capacity)
@@ -30,7 +31,7 @@ class Layout:
     @property
     def record_bytes(self) -> float:
         """Per frame: its slot in the store, 4 marks, reward, mu, the priority with its sums, and the cut flag."""
-        return self.store.slot_bytes(self.frame_shape) + 4 + 8 + 4 * 64 / 63 + 1
+        return self.store.slot_bytes(self) + 4 + 8 + 4 * 64 / 63 + 1
 
     @property
     def reserved_bytes(self) -> int:

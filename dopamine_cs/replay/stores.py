@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tensorflow as tf
 
-from dopamine_cs.base.steps import Chunk
+from dopamine_cs.base.steps import Chunk, stack_frames
 from dopamine_cs.replay.tables import Table
 
 if TYPE_CHECKING:
     from dopamine_cs.replay.layout import Layout
+
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
 
 
 class ObservationStore(abc.ABC):
@@ -24,7 +26,7 @@ class ObservationStore(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def slot_bytes(frame_shape: tuple[int, int]) -> int: ...
+    def slot_bytes(layout: "Layout") -> int: ...
 
     @abc.abstractmethod
     def encode(self, start: int, frames: np.ndarray) -> dict[str, np.ndarray]:
@@ -35,7 +37,7 @@ class ObservationStore(abc.ABC):
 
     @abc.abstractmethod
     def gather(self, slots: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
-        """Stacks [batch, height, width, stack] from slots [batch, stack]; zeros where not `visible`."""
+        """States from slots [batch, stack], with zeros where not `visible`."""
 
     def resume(self, newest_segment: Chunk) -> None:  # noqa: B027
         """Prepares to encode after a segment that was restored."""
@@ -45,22 +47,35 @@ class ObservationStore(abc.ABC):
 
 
 class RowStore(ObservationStore):
-    """Each observation as it is."""
+    """Each observation's own bytes, or its bits if it is boolean. All but uint8 comes back as float32."""
 
     def __init__(self, layout: "Layout", xla: bool, free_bytes: Callable[[], float]):
-        self._shape = layout.frame_shape
-        self._rows = Table(layout.capacity, math.prod(self._shape), tf.uint8, xla)
+        self._shape, self._dtype, self._size = (
+            layout.frame_shape,
+            np.dtype(layout.frame_dtype),
+            math.prod(layout.frame_shape),
+        )
+        self._rows = Table(layout.capacity, self.slot_bytes(layout), tf.uint8, xla)
 
     @staticmethod
-    def slot_bytes(frame_shape: tuple[int, int]) -> int:
-        return math.prod(frame_shape)
+    def slot_bytes(layout: "Layout") -> int:
+        bits = 1 if layout.frame_dtype == "bool" else 8 * np.dtype(layout.frame_dtype).itemsize
+        return math.ceil(math.prod(layout.frame_shape) * bits / 8)
 
     def encode(self, start: int, frames: np.ndarray) -> dict[str, np.ndarray]:
-        return {"frames": frames.reshape(-1, math.prod(self._shape))}
+        rows = np.ascontiguousarray(frames, self._dtype).reshape(-1, self._size)
+        return {"frames": np.packbits(rows, axis=1) if self._dtype == np.bool_ else rows.view(np.uint8)}
 
     def add(self, chunk: Chunk, slots: np.ndarray) -> None:
         self._rows.write(slots, chunk.arrays["frames"])
 
     def gather(self, slots: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
-        rows = self._rows.read(slots) * tf.cast(visible[..., None], tf.uint8)
-        return tf.reshape(tf.transpose(rows, [0, 2, 1]), [-1, *self._shape, slots.shape[1]])
+        rows = tf.unstack(self._rows.read(slots) * tf.cast(visible[..., None], tf.uint8), axis=1)
+        return stack_frames([tf.reshape(self._decode(part), [-1, *self._shape]) for part in rows], tf)
+
+    def _decode(self, rows: tf.Tensor) -> tf.Tensor:
+        if self._dtype == np.bool_:
+            return tf.reshape(tf.gather(_BITS, tf.cast(rows, tf.int32)), [-1, 8 * rows.shape[1]])[:, : self._size]
+        if self._dtype == np.uint8:
+            return rows
+        return tf.cast(tf.bitcast(tf.reshape(rows, [-1, self._dtype.itemsize]), self._dtype), tf.float32)

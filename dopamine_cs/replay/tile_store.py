@@ -27,8 +27,8 @@ class TileStore(ObservationStore):
         self._frames = Table(layout.capacity, tiling.strips_per_frame, tf.uint32, xla)
 
     @staticmethod
-    def slot_bytes(frame_shape: tuple[int, int]) -> int:
-        return 4 * Tiling(*frame_shape).strips_per_frame
+    def slot_bytes(layout: Layout) -> int:
+        return 4 * Tiling(*layout.frame_shape).strips_per_frame
 
     @property
     def allocation(self) -> object:  # type: ignore[override]
@@ -65,7 +65,8 @@ class TileStore(ObservationStore):
     def gather(self, slots: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
         strips = tf.where(visible[..., None], tf.cast(self._frames.read(slots), tf.int32), 0)
         stacks = _assemble(self._tiles.table.read(self._strips.table.read(strips)), self._tiling)
-        return tf.bitcast(tf.squeeze(stacks, -1), tf.uint8) if stacks.dtype == tf.uint32 else stacks
+        stacks = tf.squeeze(stacks, -1) if stacks.shape[-1] == 1 else stacks
+        return tf.bitcast(stacks, tf.uint8) if stacks.dtype == tf.uint32 else stacks
 
 
 @fused

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,7 @@ class Options:
     smoothing: float = 0.0
     baseline: str | None = None  # A method, or a group's label.
     frames: int | None = None  # Where to take the scores.
+    references: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By game: the score that counts as 1.
 
     @property
     def metric(self) -> str:
@@ -54,7 +55,9 @@ class Comparison:
         self.iterations = described.merge(metrics_of(counted), on="run")
         self.runs = described.join(pd.DataFrame(self._outcome(run, run in repeated) for run in runs))
         self.runs["at_frames"] = self.runs["at_frames"].astype("Int64")
-        self.runs["human_normalized"] = references.human_normalized(self.runs["score"], self.runs["game"])
+        measured = references.baselines_of(runs)
+        self.scales = references.scales(self.runs.join(measured), options.references)
+        self.runs = self._normalized(self.runs).join(measured.drop(columns="threshold"))
         self._scored = self.runs.dropna(subset="score")
         self._note_exceptions(counted)
         self.game_scores = self._game_scores()
@@ -102,13 +105,16 @@ class Comparison:
         table = estimates.mean_over_seeds(by_cell["score"]).reset_index()
         table.insert(2, "at_frames", by_cell["at_frames"].min().to_numpy(int))
         return table.assign(
-            human_normalized=references.human_normalized(table["mean"], table["game"]),
+            human_normalized=references.normalized(table["mean"], table["game"], self.scales),
             at_frames_max=by_cell["at_frames"].max().to_numpy(int),
-        )
+        ).join(by_cell[["random", "constant", "constant_action"]].first().reset_index(drop=True))
+
+    def _normalized(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(human_normalized=references.normalized(table["score"], table["game"], self.scales))
 
     def _scores_at(self, group: Group, lengths: matching.Lengths) -> pd.DataFrame:
         cuts = ((self._cells[group][game], length) for game, length in lengths.items())
-        return scores.score_table(cuts, self.options.metric)
+        return self._normalized(scores.score_table(cuts, self.options.metric))
 
     def _iqm(self) -> pd.DataFrame:
         """Means over different games or at different lengths do not compare, so each gets its own panel."""
@@ -191,8 +197,13 @@ class Comparison:
             list(self._scored.loc[self._scored["at_frames"] < self._scored["frames"], "run"]),
         )
         self._note(
-            "Left out of the interquartile mean, for lack of reference scores",
-            sorted(set(self._scored["game"]) - set(references.reference_scores().index)),
+            "Left out of the interquartile mean, for lack of a score of random play and a reference above it",
+            sorted(set(self._scored["game"]) - set(self.scales.index)),
+        )
+        seeded = self._scored[self._scored["group"].isin([group.label for group in self.groups if group.is_seeded])]
+        self._note(
+            "No scores of random play and a constant action (giving a run's train command again measures them)",
+            sorted(set(seeded.loc[seeded["random"].isna(), "game"])),
         )
         seed_counts = (
             self._scored.dropna(subset="human_normalized").groupby(["group", "game"]).size().groupby("group").nunique()

@@ -16,6 +16,7 @@ from dopamine_cs.config import methods
 from dopamine_cs.config.gin_reader import Reference
 from dopamine_cs.config.origin import UNRECORDED, Origin
 from dopamine_cs.config.settings import GAME, LENGTH, SEED
+from dopamine_cs.environments.baselines import Baselines
 from dopamine_cs.reports import dopamine_logs
 from dopamine_cs.runs.folder import RunFolder
 
@@ -33,6 +34,7 @@ class Run:
     metrics: pd.DataFrame  # A row per iteration.
     planned_iterations: int
     origin: Origin = _NO_ORIGIN
+    baselines: Baselines | None = None
 
     @property
     def code(self) -> str:
@@ -138,7 +140,8 @@ def _read_own(folder: RunFolder, name: str) -> Run:
     game, seed = values.pop(GAME), values.pop(SEED)
     method, settings = methods.split_off_method(values)
     plain = {setting: _plain(value) for setting, value in settings.items()}
-    return Run(name, method, game, seed, plain, _as_table(folder.rows()), values[LENGTH], folder.origin() or _NO_ORIGIN)
+    recorded = folder.origin() or _NO_ORIGIN, Baselines.read(folder.baselines_file)
+    return Run(name, method, game, seed, plain, _as_table(folder.rows()), values[LENGTH], *recorded)
 
 
 def _as_table(rows: list[dict[str, Any]]) -> pd.DataFrame:

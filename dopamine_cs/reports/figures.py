@@ -5,7 +5,7 @@ import itertools
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib.style
@@ -38,6 +38,10 @@ _SETTINGS = {
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _BASELINE_COLOURS = ("black", "0.55")
 _DASHES = ("-", "--", ":", "-.")
+_LEVELS: dict[str, tuple[str, dict[str, Any]]] = {
+    "random": ("Random play", {"color": "#8c7a5b", "linestyle": (0, (1, 2))}),
+    "constant": ("Best constant action", {"color": "#8c7a5b", "linestyle": (0, (6, 3))}),
+}
 _LABEL_CHARACTERS = 46
 _CHARACTER_INCHES, _LINE_INCHES = 0.075, 0.16
 _MARKED_POINTS = 12  # Shorter curves get markers, or a single point would not show.
@@ -57,13 +61,19 @@ def styles_for(labels: Sequence[str], baselines: Sequence[str]) -> Styles:
     return {label: {"linestyle": dashes, "color": colour} for label, (dashes, colour) in chosen.items()}
 
 
-def learning_curves(curves: Curves, styles: Styles, score_name: str) -> Figure:
+def learning_curves(curves: Curves, runs: pd.DataFrame, styles: Styles, score_name: str) -> Figure:
+    """`runs` has each run's game, and the scores there that need no learning."""
     games = sorted(set(curves.means["game"]))
     columns = len(games) if len(games) <= 3 else min(5, math.ceil(math.sqrt(len(games))))
     width = min(7.0, max(2.9, 11 / columns))
-    figure, panels = _grid(len(games), columns, (width, max(2.5, 0.58 * width)), styles, curves.means["group"])
+    levels = dict(_LEVELS.values()) if runs["random"].notna().any() else {}
+    drawn = [*curves.means["group"], *levels]
+    figure, panels = _grid(len(games), columns, (width, max(2.5, 0.58 * width)), {**styles, **levels}, drawn)
     for index, (game, axes) in enumerate(zip(games, panels, strict=True)):
         _draw_curves(axes, curves, game, styles)
+        for column, (_, style) in _LEVELS.items():
+            for score in runs.loc[runs["game"] == game, column].dropna().unique():
+                axes.axhline(score, linewidth=1.2, **style)
         axes.set(title=game, ylabel="" if index % columns else score_name)
     return figure
 
@@ -147,7 +157,7 @@ def _marker(points: pd.DataFrame, size: float) -> dict[str, Any]:
 
 
 def _grid(
-    count: int, columns: int, panel_inches: tuple[float, float], styles: Styles, drawn: pd.Series
+    count: int, columns: int, panel_inches: tuple[float, float], styles: Styles, drawn: Iterable[str]
 ) -> tuple[Figure, list[Axes]]:
     """Panels under a legend of the groups that are drawn."""
     present = set(drawn)

@@ -26,6 +26,7 @@ _DIAGNOSTICS = {
 _MAX_DIAGNOSED_GAMES = 6
 _CURVES, _IQM, _IMPROVEMENT = "learning_curves", "interquartile_mean", "probability_of_improvement"
 _RATIOS, _HISTOGRAMS, _PAIRED = "ratio_diagnostics", "ratio_histograms", "paired_differences"
+_REFERENCES = "references"
 _INTERVAL = f"{CONFIDENCE:.0%} interval"
 
 
@@ -46,7 +47,7 @@ def write_report(folders: Sequence[str], out: pathlib.Path, options: Options) ->
     _game_scores(page, comparison)
     _paired_differences(page, comparison)
     _runs(page, comparison)
-    page.write(optional_names=(_CURVES, _IQM, _IMPROVEMENT, _RATIOS, _HISTOGRAMS, _PAIRED))
+    page.write(optional_names=(_CURVES, _IQM, _IMPROVEMENT, _RATIOS, _HISTOGRAMS, _PAIRED, _REFERENCES))
     return page.folder, notes
 
 
@@ -61,20 +62,25 @@ def _groups(page: Page, comparison: Comparison) -> None:
 
 
 def _interquartile_mean(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
-    page.heading("Interquartile mean of human-normalised scores")
+    page.heading("Interquartile mean of normalised scores")
     if comparison.iqm.empty:
         page.paragraph("No run has a score in a game with reference scores.")
         return
     page.paragraph(
-        f"Random play is 0 and the human is 1. A bar is a {_INTERVAL}. Where a game has under {MIN_SEEDS} seeds, dots "
-        "show the single runs instead. Each length has its own panel, in which longer groups are cut to that length."
+        f"Random play is 0, and the game's reference below is 1. A bar is a {_INTERVAL}. Where a game has under "
+        f"{MIN_SEEDS} seeds, dots show the single runs instead. Each length has its own panel, in which longer groups "
+        "are cut to that length."
     )
     panels = [
         (_title(name_games(table["games"].iloc[0]), table), table) for _, table in comparison.iqm.groupby("panel")
     ]
-    figure = figures.intervals(panels, styles, "Human-normalised score", chance=False)
+    figure = figures.intervals(panels, styles, "Normalised score", chance=False)
     page.figure(_IQM, figure, "The interquartile mean of each group")
     _estimates(page, _IQM, comparison.iqm, "Interquartile mean")
+    scales = comparison.scales.reset_index()
+    numbers = {name: scales[name].map(_number) for name in ("random", "reference")}
+    page.table(scales.assign(**numbers).rename(columns=str.capitalize))
+    page.csv(_REFERENCES, scales)
 
 
 def _improvement(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
@@ -122,7 +128,8 @@ def _learning_curves(page: Page, comparison: Comparison, styles: figures.Styles)
         + (f" Each run is smoothed exponentially, with weight {options.smoothing}." if options.smoothing else "")
     )
     score_name = "Evaluation return" if options.phase == "eval" else "Training return"
-    page.figure(_CURVES, figures.learning_curves(returns, styles, score_name), "Return against frames, per game")
+    figure = figures.learning_curves(returns, comparison.runs, styles, score_name)
+    page.figure(_CURVES, figure, "Return against frames, per game")
     page.csv(_CURVES, returns.means)
 
 
@@ -153,7 +160,10 @@ def _ratio_diagnostics(page: Page, comparison: Comparison, styles: figures.Style
 
 def _game_scores(page: Page, comparison: Comparison) -> None:
     page.heading("Scores by game")
-    page.paragraph("Each group is scored at its own length. Rows at different frames do not compare.")
+    page.paragraph(
+        "Each group is scored at its own length. Rows at different frames do not compare. Random play and the best "
+        "constant action are scored under the group's own rules, and the second at its evaluation's epsilon."
+    )
     table = comparison.game_scores
     shown = {
         "Game": table["game"],
@@ -162,7 +172,9 @@ def _game_scores(page: Page, comparison: Comparison) -> None:
         "Runs": table["runs"],
         "Mean score": table["mean"].map(_number),
         f"{_INTERVAL} (t)": _intervals(table),
-        "Human-normalised": table["human_normalized"].map(_number),
+        "Random play": table["random"].map(_number),
+        "Best constant action": table["constant"].map(_number),
+        "Normalised": table["human_normalized"].map(_number),
     }
     page.table(pd.DataFrame(shown))
     page.csv("scores", table)
@@ -175,13 +187,13 @@ def _paired_differences(page: Page, comparison: Comparison) -> None:
     page.heading("Differences from the baseline, paired by seed")
     page.paragraph(
         "A run's score minus that of the baseline's run with the same game and seed, averaged over the seeds. For "
-        "several games, each seed first averages its human-normalised differences."
+        "several games, each seed first averages its normalised differences."
     )
     shown = {
         "Group": table["group"],
         "Baseline": table["baseline"],
         "Games": table["games"].map(name_games),
-        "Scale": table["scale"].map({paired.RAW: "Score", paired.NORMALIZED: "Human-normalised"}),
+        "Scale": table["scale"].map({paired.RAW: "Score", paired.NORMALIZED: "Normalised"}),
         "At frames": _spans(table),
         "Seeds": table["seeds"],
         "Difference": table["difference"].map(_number),

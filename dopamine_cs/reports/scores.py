@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from dopamine_cs.reports import references
 from dopamine_cs.reports.discovery import Run
 
 PILOT_SHARE = 0.5  # What is shorter than this share of something else is a pilot beside it.
@@ -76,8 +75,7 @@ def score_table(cuts: Iterable[tuple[Cell, int]], metric: str) -> pd.DataFrame:
         for cell, length in cuts
         for run in cell.runs
     ]
-    table = pd.DataFrame(rows, columns=["game", "seed", "at_frames", "score"]).dropna(subset="score")
-    return table.assign(human_normalized=references.human_normalized(table["score"], table["game"]))
+    return pd.DataFrame(rows, columns=["game", "seed", "at_frames", "score"]).dropna(subset="score")
 
 
 def span(*tables: pd.DataFrame) -> tuple[int, int]:

@@ -5,11 +5,11 @@ import os
 import pathlib
 from collections.abc import Mapping, Sequence
 
-from dopamine_cs.config import gin_reader, loading, migration, origin, settings
+from dopamine_cs.config import gin_reader, loading, migration, origin, resolution, settings, tasks
+from dopamine_cs.config.components import Catalogue
 from dopamine_cs.config.gin_reader import Binding, Place
 from dopamine_cs.config.loading import Config
 from dopamine_cs.config.origin import Fixed
-from dopamine_cs.config.user_code import UserCode
 from dopamine_cs.environments import games
 from dopamine_cs.runs import code_choice
 from dopamine_cs.runs.folder import RunFolder
@@ -26,7 +26,7 @@ def load(
     extra: Mapping[str, type] | None = None,
 ) -> Config:
     """`game` and `seed` override the files. `extra` has the command's own sections of settings."""
-    statements, run = gin_reader.read(files, bindings), RunFolder(run_dir) if run_dir else None
+    statements, run = tasks.with_module(gin_reader.read(files, bindings), game), RunFolder(run_dir) if run_dir else None
     first = statements.files[0] if statements.files else None
     if first and (recorded := origin.read(first)) and recorded.format == 1:
         later = migration.later_settings(gin_reader.read_values(first))
@@ -45,9 +45,11 @@ def default_folder(files: Sequence[str], bindings: Sequence[str], game: str | No
     """It runs none of the user's code, since that may have to come from the folder."""
     written = gin_reader.read(files, bindings).bindings
     naming = [b for b in written if ".".join(b.name.split(".")[-2:]) in (settings.GAME, settings.SEED)]
-    config = loading.resolve(gin_reader.Statements(naming, {}), _flags(game, seed), UserCode())
-    names = [pathlib.Path(file).stem for file in files]
-    return pathlib.Path("runs", "_".join([*names, config.game, f"seed{config.runner.seed}"]))
+    checked = resolution.check_bindings([*naming, *_flags(game, seed)], Catalogue(settings.SECTIONS))
+    defaults = {settings.GAME: settings.GameSettings.game_name, settings.SEED: settings.RunnerSettings.seed}
+    name, number = (checked[key].value if key in checked else default for key, default in defaults.items())
+    parts = [*(pathlib.Path(file).stem for file in files), games.for_a_path(games.canonical_name(str(name)))]
+    return pathlib.Path("runs", "_".join([*parts, f"seed{number}"]))
 
 
 def _fixed_in(file: pathlib.Path) -> Fixed | None:

@@ -30,6 +30,7 @@ class RunFolder:
         self.path = pathlib.Path(os.path.expanduser(path))
         self.config_file = self.path / "config.gin"
         self.metrics_file = self.path / "metrics.jsonl"
+        self.baselines_file = self.path / "baselines.json"
         self.logs = self.path / "logs"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.weights = WeightFiles(self.path / "checkpoints" / "weights")

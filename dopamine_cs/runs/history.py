@@ -7,7 +7,10 @@ from typing import Any, TypedDict
 from dopamine_cs.learning import diagnostics
 
 # In every row, as null where they were not measured.
-LEARNING_METRICS = ("value_loss", "ratio_loss", *diagnostics.SUMMARY_NAMES, "ratio_clipped_low", "ratio_clipped_high")
+LEARNING_METRICS = (
+    *("value_loss", "value_clipped", "ratio_loss"),
+    *(*diagnostics.SUMMARY_NAMES, "ratio_clipped_low", "ratio_clipped_high"),
+)
 
 
 class Iteration(TypedDict):

@@ -28,7 +28,7 @@ def train(
         memory.require_fit_here(config.plan.layout)
     if dry_run:
         say(config.text())
-    say(f"{config.game} ({config.task.protocol}), seed {config.runner.seed}, in {folder.path}")
+    say(f"{config.game} ({config.task.rules}), seed {config.runner.seed}, in {folder.path}")
     say(f"Device: {device.description}")
     replay, total = config.plan.layout.reserved_bytes / 1e9, memory.needed_bytes(config.plan.layout) / 1e9
     say(f"Memory once the replay is full: about {total:.1f} GB, of which the replay takes {replay:.1f} GB.")
@@ -40,7 +40,8 @@ def train(
     try:
         with folder.claimed(config):
             history = _run_to_the_end(config, folder, device, stop)
-            say(summary.conclude(config, history, folder))
+            with config.applied():
+                say(summary.conclude(config, history, folder, lambda steps: stop.raise_if_made()))
     except OSError as error:
         raise RunError(
             f"Cannot use {error.filename or folder.path}: {error.strerror}. The last good checkpoint, if any, is "

@@ -11,6 +11,7 @@ from typing import Any
 from tqdm import tqdm
 
 from dopamine_cs.config.settings import RunnerSettings
+from dopamine_cs.learning.diagnostics import NOTABLE_CLIPPING
 from dopamine_cs.runs.history import Iteration
 
 _SECONDS_BETWEEN_LINES = 60
@@ -64,6 +65,8 @@ class Progress:
             parts.append(f"score {row['eval_average_return']:,.2f} over {row['eval_episodes']} episodes")
         if row["effective_sample_fraction"] is not None:
             parts.append(f"effective sample fraction {row['effective_sample_fraction']:.2f}")
+        if (row.get("value_clipped") or 0) > NOTABLE_CLIPPING:
+            parts.append(f"{row['value_clipped']:.0%} of the reward falls outside C51's support")
         say(f"Iteration {row['iteration']}: {', '.join(parts)}, {row['train_steps_per_second']:,.0f} steps/s")
         self._evaluation_steps = 0
         self._trained_at = self._last_line = time.monotonic()

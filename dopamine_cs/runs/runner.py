@@ -14,7 +14,7 @@ from dopamine_cs.environments import evaluation
 from dopamine_cs.environments.collector import Collector
 from dopamine_cs.environments.task import Environments, Episode
 from dopamine_cs.hardware import devices
-from dopamine_cs.runs import loggers
+from dopamine_cs.runs import loggers, summary
 from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.runs.history import LEARNING_METRICS, Iteration, average_return
 from dopamine_cs.runs.progress import Progress, say
@@ -45,7 +45,10 @@ class Runner:
                 self.train_until((iteration + 1) * self._config.runner.training_steps)
                 start = time.perf_counter()
                 episodes = self.evaluate(iteration)
-                self._record(iteration, episodes, time.perf_counter() - start)
+                seconds = time.perf_counter() - start
+                if episodes:  # Now, so that a report on a run under way has them.
+                    summary.baselines_of(self._config, self._folder, self._save_if_due)
+                self._record(iteration, episodes, seconds)
         return self._history
 
     def train_until(self, end: int) -> None:
@@ -68,8 +71,7 @@ class Runner:
 
         def on_steps(steps: int) -> None:
             self._progress.evaluated(steps)
-            if self._save_is_due():
-                self._save_and_heed_stop()
+            self._save_if_due(steps)
 
         return evaluation.evaluate(
             self.evaluation_emulators,
@@ -91,7 +93,7 @@ class Runner:
         played = {
             "iteration": iteration,
             "agent_steps": self.agent.steps,
-            "frames": self.agent.steps * self._config.task.protocol.frame_skip,
+            "frames": self.agent.steps * self._config.task.frame_skip,
             "train_average_return": average_return(train_episodes),
             "eval_average_return": average_return(eval_episodes),
             "eval_episodes": len(eval_episodes),
@@ -122,6 +124,10 @@ class Runner:
     def _save_is_due(self) -> bool:
         return bool(self._stop.signal) or time.monotonic() - self._saved_at > self._config.runner.checkpoint_seconds
 
+    def _save_if_due(self, steps: int) -> None:
+        if self._save_is_due():
+            self._save_and_heed_stop()
+
     def _save_and_heed_stop(self) -> None:
         self._save()
         self._stop.raise_if_made()
@@ -135,5 +141,9 @@ class Runner:
         state = self.agent.restore(self._folder.checkpoints, manifest)
         self._history, self._train_seconds = manifest["summary"]["history"], state["train_seconds"]
         say(f"Continuing from step {self.agent.steps:,}, in iteration {len(self._history)}.")
-        self.collector.restore(state["collector"], self._stop.raise_if_made)
+        if not self.collector.restore(state["collector"], self._stop.raise_if_made):
+            say(
+                f"{self._config.game} does not repeat from its seed, so its episodes are cut where the run stopped, "
+                "and new ones begin. From here the data differs from that of an undisturbed run."
+            )
         self._saved_at = time.monotonic()

@@ -1,38 +1,56 @@
-"""The end of a run: its score beside the baselines that the run itself measured, in words and as a plot."""
+"""The end of a run: its score beside those that need no learning, in words and as a plot."""
 
 import itertools
 import os
 import pathlib
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from dopamine_cs.base import files
 from dopamine_cs.config.loading import Config
 from dopamine_cs.config.origin import UNRECORDED, Origin
+from dopamine_cs.environments import baselines
+from dopamine_cs.environments.baselines import Baselines
+from dopamine_cs.hardware import devices
+from dopamine_cs.learning.diagnostics import NOTABLE_CLIPPING
 from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.runs.history import Iteration
+from dopamine_cs.runs.progress import say
 
 _SIGNATURE = "dopamine_cs"
 
 
-def conclude(config: Config, history: Sequence[Iteration], folder: RunFolder) -> str:
+def conclude(config: Config, history: Sequence[Iteration], folder: RunFolder, on_steps: Callable[[int], None]) -> str:
+    clipped = history[-1]["row"].get("value_clipped") or 0
+    advice = [
+        f"{clipped:.0%} of the reward falls outside C51's support. Widen C51.vmin or C51.vmax, or add qr_dqn.gin."
+    ]
+    advice *= clipped > NOTABLE_CLIPPING
     if not history[-1]["eval_episodes"]:
-        return "Finished, with no evaluation."
-    # Training episodes are those of random play if the behaviour policy is uniform.
-    is_random = set(config.plan.settings.behaviour_epsilons) == {1}
-    episodes = {
-        "This agent": history[-1]["eval_episodes"],
-        "Random play": [episode for item in history if is_random for episode in item["train_episodes"]],
-        "Untrained network": [e for item in history if not item["row"]["updates"] for e in item["eval_episodes"]],
-    }
-    scores = {name: [score for score, _ in played] for name, played in episodes.items() if played}
+        return "\n".join([*advice, "Finished, with no evaluation."])
+    untrained = [score for item in history if not item["row"]["updates"] for score, _ in item["eval_episodes"]]
+    others = baselines_of(config, folder, on_steps).by_name | ({"Untrained network": untrained} if untrained else {})
     plot = next(path for path in _plot_paths(folder.path) if _may_be_replaced(path, folder))
-    _plot(config.game, history, {name: statistics.fmean(scores[name]) for name in list(scores)[1:]}, plot)
-    lines = [f"  {name + ':':<19}{mean_and_error(values)}" for name, values in scores.items()]
-    return "\n".join([f"Finished. Scores on {config.game}, with standard errors:", *lines, f"Plot: {plot}"])
+    _plot(config.game, history, {name: statistics.fmean(scores) for name, scores in others.items()}, plot)
+    table = score_table({"This agent": [score for score, _ in history[-1]["eval_episodes"]]} | others)
+    return "\n".join([*advice, f"Finished. Scores on {config.game}, with standard errors:", table, f"Plot: {plot}"])
 
 
-def mean_and_error(scores: list[float]) -> str:
+def baselines_of(config: Config, folder: RunFolder, on_steps: Callable[[int], None]) -> Baselines:
+    """Measured once, and then kept in the run's folder."""
+    if (found := Baselines.read(folder.baselines_file)) is None:
+        say("Scoring random play and the best constant action.")
+        found = baselines.of(config.task, config.plan.settings.epsilon_eval, devices.usable_cores(), on_steps)
+        found.write(folder.baselines_file)
+    return found
+
+
+def score_table(scores: Mapping[str, Sequence[float]]) -> str:
+    width = max(map(len, scores)) + 2
+    return "\n".join(f"  {name + ':':<{width}}{mean_and_error(values)}" for name, values in scores.items())
+
+
+def mean_and_error(scores: Sequence[float]) -> str:
     if len(scores) == 1:
         return f"{scores[0]:,.2f} (1 episode)"
     error = statistics.stdev(scores) / len(scores) ** 0.5
@@ -57,16 +75,17 @@ def _may_be_replaced(path: pathlib.Path, folder: RunFolder) -> bool:
     return software == _SIGNATURE or (is_from_before_signatures and "Matplotlib" in software and size == (720, 420))
 
 
-def _plot(game: str, history: Sequence[Iteration], baselines: dict[str, float], path: pathlib.Path) -> None:
+def _plot(game: str, history: Sequence[Iteration], others: dict[str, float], path: pathlib.Path) -> None:
     from matplotlib.figure import Figure  # Slow to import, and needed only now.
 
     rows = [item["row"] for item in history]
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.subplots()
     axes.plot([row["frames"] / 1e6 for row in rows], [row["eval_average_return"] for row in rows], "o-", label="Agent")
-    for (name, score), style in zip(baselines.items(), ("--", ":"), strict=False):
+    for (name, score), style in zip(others.items(), ("--", "-.", ":"), strict=False):
         axes.axhline(score, color="grey", linestyle=style, label=name)
-    axes.set(title=game, xlabel="Frames (millions)", ylabel="Evaluation score")
+    axes.set_title(game, parse_math=False)
+    axes.set(xlabel="Frames (millions)", ylabel="Evaluation score")
     axes.legend()
     with files.atomic(path) as file:
         figure.savefig(file, format="png", dpi=120, metadata={"Software": _SIGNATURE})

@@ -94,6 +94,7 @@ def _overrides(budget: CalibrationSettings, lanes: int, block: int) -> dict[str,
     """The agent's settings that calibration replaces, whatever the config says."""
     return {
         "network": Choice(tabular.TableNetwork),
+        "separate_ratio_torso": False,
         "precision": "float32",
         "update_horizon": 1,
         # A rare atom of a rare state has a tiny gradient, which the usual epsilon would swamp.
@@ -124,7 +125,7 @@ def _learn(plan: Plan, budget: CalibrationSettings, mdp: MDP, seed: int) -> tupl
     block, lanes = plan.layout.block_steps, plan.layout.lanes
     epsilons = np.resize(plan.settings.behaviour_epsilons, lanes)
     walker = Walker(mdp, epsilons, block // lanes, seeding.generator(seed, "walk"))
-    all_states = frames(np.arange(mdp.num_states))[..., None]
+    all_states = frames(np.arange(mdp.num_states))
 
     loop.feed(trainer, walker, plan.schedule.warm_up)
     averaged = max(1, round(_AVERAGED_SHARE * budget.target_syncs))

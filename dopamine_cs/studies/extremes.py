@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dopamine_cs.base.checks import Count, require
+from dopamine_cs.environments.task import Task
 from dopamine_cs.studies.outputs import Outputs
 from dopamine_cs.studies.saved_agent import SavedAgent
 
@@ -19,7 +21,7 @@ def study(agent: SavedAgent, outputs: Outputs, states: float, seed: int) -> None
     lowest, highest = extremes((agent.ratio(batch), batch) for batch in _batches(agent, count, seed))
     for name, ranked in ("highest", highest), ("lowest", lowest):
         title = f"{agent.config.game}: the {name} ratios among {count:,} states of random play"
-        outputs.figure(f"extremes_{name}", _grid(ranked, title))
+        outputs.figure(f"extremes_{name}", _grid(ranked, title, agent.config.task))
     ratios = {"highest": [ratio for ratio, _ in highest], "lowest": [ratio for ratio, _ in lowest]}
     outputs.numbers("extremes", {"states": count, **ratios})
 
@@ -43,13 +45,28 @@ def _batches(agent: SavedAgent, count: int, seed: int) -> Iterator[np.ndarray]:
         yield np.stack(batch)
 
 
-def _grid(ranked: Ranked, title: str) -> Figure:
+def _grid(ranked: Ranked, title: str, task: Task) -> Figure:
     figure = Figure(figsize=(8, 8.8), layout="constrained")
     figure.suptitle(title)
     for axes, entry in itertools.zip_longest(figure.subplots(4, 4).flat, ranked):
         axes.set_axis_off()
         if entry:
-            # Older frames show through faintly, so that motion can be seen.
-            axes.imshow((entry[1] * [0.4, 0.5, 0.6, 1]).max(axis=-1), cmap="gray", interpolation="nearest")
+            _draw(axes, entry[1], task)
             axes.set_title(f"c = {entry[0]:.3g}", fontsize=10)
     return figure
+
+
+def _draw(axes: Axes, state: np.ndarray, task: Task) -> None:
+    newest = state[..., -task.frame_shape[-1] :]
+    if len(task.frame_shape) == 2:  # Older frames show through faintly, so that motion can be seen.
+        fading = [*np.linspace(0.4, 0.6, task.stack_size - 1), 1]
+        axes.imshow((np.atleast_3d(state) * fading).max(axis=-1), cmap="gray", interpolation="nearest")
+    elif state.ndim == 1:
+        axes.set_axis_on()
+        axes.stairs(newest, np.arange(len(newest) + 1) - 0.5, fill=True)
+        axes.locator_params("x", integer=True)
+    elif state.dtype == np.uint8 and newest.shape[-1] == 3:
+        axes.imshow(newest, interpolation="nearest")
+    else:  # A colour for each channel.
+        channels = np.arange(1, newest.shape[-1] + 1)
+        axes.imshow((newest * channels).max(axis=-1), cmap="nipy_spectral", vmax=newest.max() * len(channels))

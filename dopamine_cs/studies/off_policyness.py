@@ -68,7 +68,7 @@ class HeadTraining:
         for until in reversed(range(trainer.steps + blocks * block, trainer.steps, -block * max(1, blocks // _POINTS))):
             loop.feed(trainer, play, until)
             if trainer.updates:
-                metrics, frames = trainer.take_metrics(), trainer.steps * task.protocol.frame_skip
+                metrics, frames = trainer.take_metrics(), trainer.steps * task.frame_skip
                 points.append({"frames": frames} | {name: metrics[name] for name in ("ratio_mean", *_MEASURES)})
                 say(f"Epsilon {epsilon}, {frames:,} frames: off-policyness {metrics['off_policyness']:.3f}")
         return points
@@ -83,7 +83,7 @@ def study(
     target_epsilon: float,
     seed: int,
 ) -> None:
-    skip = agent.config.task.protocol.frame_skip
+    skip = agent.config.task.frame_skip
     on_steps = round_up(require("--on_policy_frames", on_policy_frames, Count), skip) // skip
     off_steps = round_up(require("--off_policy_frames", off_policy_frames, Count), skip) // skip
     epsilons = [require("--epsilons", epsilon, Epsilon) for epsilon in epsilons]

@@ -12,7 +12,8 @@ from dopamine_cs.base import seeding
 from dopamine_cs.base.checks import Count, Fraction, require
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import migration
-from dopamine_cs.environments import evaluation, policies
+from dopamine_cs.environments import baselines, evaluation, policies
+from dopamine_cs.environments.baselines import Baselines
 from dopamine_cs.environments.task import Environments, Episode
 from dopamine_cs.hardware import devices, memory
 from dopamine_cs.learning import variables
@@ -28,10 +29,10 @@ _SAMPLED_STEPS = 16_000  # A few states are spread over this much play, so that 
 
 
 class SavedAgent(Predictor):
-    """States are uint8 arrays [N, 84, 84, 4], newest frame last."""
+    """In Atari, states are uint8 arrays [N, 84, 84, 4], newest frame last. Elsewhere they are the observations."""
 
     def __init__(self, run_dir: str | os.PathLike[str], iteration: int | None = None, use_stored_code: bool = False):
-        folder = RunFolder(run_dir)
+        folder = self._folder = RunFolder(run_dir)
         if not folder.holds_run():
             raise UserError(f"{folder.path} is not a run's folder: it has no config.gin that dopamine_cs wrote.")
         self.config = configuring.load([folder.config_file], run_dir=folder.path, use_stored_code=use_stored_code)
@@ -57,12 +58,6 @@ class SavedAgent(Predictor):
         policy = require("policy", policy, Policy)
         return named[policy] if isinstance(policy, str) else policy
 
-    def emulators(self, seeds: Mapping[int, int]) -> Environments:
-        """The run's game, with a lane for each seed."""
-        emulators = self.config.task.environments(len(seeds), devices.usable_cores())
-        emulators.reseed(seeds)
-        return emulators
-
     def act(self, emulators: Environments, policy: Policy, rng: np.random.Generator) -> np.ndarray:
         def greedy(lanes: np.ndarray) -> np.ndarray:
             return self.greedy_actions(emulators.states(lanes))
@@ -73,7 +68,8 @@ class SavedAgent(Predictor):
     def play(self, policy: Policy, seed: int) -> Iterator[Environments]:
         """Yields the emulators before each step, without end."""
         rng = seeding.generator(seed, "play")
-        emulators = self.emulators(dict(enumerate(rng.integers(2**31, size=_SAMPLING_LANES))))
+        emulators = self.config.task.environments(_SAMPLING_LANES, devices.usable_cores())
+        emulators.reseed(dict(enumerate(rng.integers(2**31, size=_SAMPLING_LANES))))
         while True:
             yield emulators
             emulators.step(self.act(emulators, policy, rng))
@@ -81,24 +77,35 @@ class SavedAgent(Predictor):
     def sample_states(self, count: int, policy: Policy = "random", seed: int = 0) -> np.ndarray:
         """States from fresh play, at evenly spaced times."""
         count = require("count", count, Count)
-        if count * math.prod(self.model.state_shape) > memory.host_limit():
+        task = self.config.task
+        if count * math.prod(task.state_shape) * np.dtype(task.state_dtype).itemsize > memory.host_limit():
             raise UserError(f"{count:,} states do not fit in this machine's memory.")
-        states = np.empty((count, *self.model.state_shape), np.uint8)
+        states = np.empty((count, *task.state_shape), task.state_dtype)
         stride = max(1, _SAMPLED_STEPS // max(count, _SAMPLING_LANES))
         ticks = itertools.islice(self.play(policy, seed), stride // 2, None, stride)
-        for start, emulators in zip(range(0, count, _SAMPLING_LANES), ticks, strict=False):
-            batch = states[start : start + _SAMPLING_LANES]
-            batch[:] = emulators.states(np.arange(len(batch)))
+        with self.config.applied():
+            for start, emulators in zip(range(0, count, _SAMPLING_LANES), ticks, strict=False):
+                batch = states[start : start + _SAMPLING_LANES]
+                batch[:] = emulators.states(np.arange(len(batch)))
         return states
 
-    def evaluate(self, episodes: int, seed: int = 0) -> list[Episode]:
-        """Whole games at `epsilon_eval`."""
+    def evaluate(self, episodes: int, seed: int = 0, policy: Policy = "evaluation") -> list[Episode]:
+        """Whole games."""
         episodes = require("episodes", episodes, Count)
         lanes = min(episodes, self.config.emulators.num_evaluation)
-        return evaluation.evaluate(
-            self.config.task.environments(lanes, devices.usable_cores(), pausable=True),
-            self.greedy_actions,
-            self.epsilon("evaluation"),
-            seeding.generator(seed, "saved agent"),
-            max_episodes=episodes,
-        )
+        with self.config.applied():
+            return evaluation.evaluate(
+                self.config.task.environments(lanes, devices.usable_cores(), pausable=True),
+                self.greedy_actions,
+                self.epsilon(policy),
+                seeding.generator(seed, "saved agent"),
+                max_episodes=episodes,
+            )
+
+    def baselines(self, policy: Policy = "evaluation") -> Baselines:
+        """The scores of random play, and of the best constant action at that policy's epsilon."""
+        kept, epsilon = Baselines.read(self._folder.baselines_file), self.epsilon(policy)
+        if kept and kept.epsilon == epsilon:
+            return kept
+        with self.config.applied():
+            return baselines.of(self.config.task, epsilon, devices.usable_cores())

@@ -9,7 +9,7 @@ from dopamine_cs.learning.torsos import Torso
 
 
 def state_numbers(states: tf.Tensor) -> tf.Tensor:
-    return tf.cast(states[:, 0, 0, 0], tf.int32)
+    return tf.cast(states[:, 0, 0], tf.int32)
 
 
 class TableTorso(Torso):
@@ -26,7 +26,7 @@ class TableNetwork(Network):
     """Each state has its own row of ratio outputs, so no error comes from approximation."""
 
     def __init__(self, num_actions: int, value_outputs: int, ratio_bias: np.ndarray):
-        super().__init__(num_actions, value_outputs, None, hidden_units=1, torso=TableTorso(ratio_bias))
+        super().__init__(num_actions, value_outputs, None, hidden_units=1, torso=lambda: TableTorso(ratio_bias))
 
     def ratio_head(self, features: tf.Tensor) -> tf.Tensor:
         return features

@@ -9,11 +9,11 @@ import numpy as np
 
 from dopamine_cs.base import seeding
 from dopamine_cs.base.errors import RunError, UserError
-from dopamine_cs.environments.emulators import create_vector_env
+from dopamine_cs.environments.task import Environments
 from dopamine_cs.studies.saved_agent import SavedAgent
 
 _CODECS = {".mp4": "mp4v", ".webm": "VP80"}
-_WIDTH, _HEIGHT = 320, 420  # Of the screen, and of the panel beside it.
+_WIDTH, _HEIGHT = 320, 420  # Of the panel beside the screen.
 _STEPS_SHOWN = 150
 _WHITE, _GREY, _ORANGE = (255, 255, 255), (90, 90, 90), (40, 160, 255)
 
@@ -23,36 +23,35 @@ def require_known_format(path: pathlib.Path) -> None:
         raise UserError(f"The video's name must end in {' or '.join(_CODECS)}; got {path}.")
 
 
-def record(agent: SavedAgent, path: pathlib.Path, seed: int) -> float:
-    """Returns the game's score."""
+def record(agent: SavedAgent, lane: Environments, path: pathlib.Path, seed: int, epsilon: float) -> float:
+    """`lane` is the task's filmed one. Returns the game's score."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    codec, rate = cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()]), 60 / agent.config.task.protocol.frame_skip
-    writer = cv2.VideoWriter(str(path.absolute()), codec, rate, (2 * _WIDTH, _HEIGHT))
-    if not writer.isOpened():
-        raise RunError(f"Cannot write the video {path}.")
+    codec, writer = cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()]), cv2.VideoWriter()
     ratios: collections.deque[float] = collections.deque(maxlen=_STEPS_SHOWN)
     try:
-        for screen, state, score in game(agent, seed):
+        for screen, state, score in game(agent, lane, seed, epsilon):
             if agent.model.ratio_model is not None:
                 ratios.append(float(agent.ratio(state)[0]))
-            writer.write(np.hstack([cv2.cvtColor(screen, cv2.COLOR_RGB2BGR), _panel(score, ratios)]))
+            size = 2 * round(_HEIGHT * screen.shape[1] / screen.shape[0] / 2), _HEIGHT
+            screen = cv2.resize(cv2.cvtColor(screen, cv2.COLOR_RGB2BGR), size, interpolation=cv2.INTER_NEAREST)
+            whole = size[0] + _WIDTH, _HEIGHT
+            if not writer.isOpened() and not writer.open(str(path.absolute()), codec, lane.steps_per_second, whole):
+                raise RunError(f"Cannot write the video {path}.")
+            writer.write(np.hstack([screen, _panel(score, ratios)]))
     finally:
         writer.release()
     return score
 
 
-def game(agent: SavedAgent, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-    """Each step's colour screen, state and score. A second emulator repeats the first one's game in colour."""
-    rng = seeding.generator(seed, "video")
-    emulator_seed = int(rng.integers(2**31))
-    emulators = agent.emulators({0: emulator_seed})
-    colour = create_vector_env(agent.config.task.protocol, 1, 1, grayscale=False, img_height=_HEIGHT, img_width=_WIDTH)
-    screens, _ = colour.reset(seed=np.array([emulator_seed]))
-    score = 0.0
+def game(
+    agent: SavedAgent, lane: Environments, seed: int, epsilon: float
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Each step's colour screen, state and score."""
+    rng, score = seeding.generator(seed, "video"), 0.0
+    lane.reseed({0: int(rng.integers(2**31))})
     while True:
-        screen, state = screens[0, 0].copy(), emulators.states(np.arange(1))
-        actions = agent.act(emulators, "evaluation", rng)
-        outcome, screens = emulators.step(actions), colour.step(actions)[0]
+        screen, state = lane.screen(), lane.states(np.arange(1))
+        outcome = lane.step(agent.act(lane, epsilon, rng))
         score += float(outcome.reward[0])
         yield screen, state, score
         if outcome.finished:

@@ -9,7 +9,7 @@ import pathlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from dopamine_cs.base.errors import UserError
-from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution
+from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution, tasks
 from dopamine_cs.config.components import Catalogue
 from dopamine_cs.config.gin_reader import Binding, Place
 from dopamine_cs.config.loading import Config, refuse_unused, resolve
@@ -47,14 +47,19 @@ class Grid:
         if not self.methods and not self.gin_files:
             raise UserError("Name a method with --gin_files or --methods, as in --gin_files=log_dcop.gin.")
         file_lists = [[_method_file(method), *self.gin_files] for method in self.methods] or [list(self.gin_files)]
-        read = [gin_reader.read(files, self.gin_bindings) for files in file_lists]
-        codes = [self._code_of(statements) for statements in read]
+        # A run keeps the module of its own game, and no other's.
+        read = [
+            (tasks.with_module(gin_reader.read(files, self.gin_bindings), chosen[0] if chosen else None), chosen)
+            for files in file_lists
+            for chosen in self._games_by_module()
+        ]
+        codes = [self._code_of(statements) for statements, _ in read]
         runs: list[Run] = []
-        for statements, code in zip(read, codes, strict=True):
+        for (statements, game_names), code in zip(read, codes, strict=True):
             applies = functools.partial(_applies_with, code, codes)
             own = dataclasses.replace(statements, bindings=list(filter(applies, statements.bindings)))
             with code.active():  # A varied setting may belong to a class of the user's.
-                axes = self._axes(applies)
+                axes = self._axes(game_names, applies)
                 if len(read) * math.prod(map(len, axes)) > MAX_RUNS:
                     raise UserError(f"The grid has more than {MAX_RUNS:,} runs. Split it.")
                 runs += _runs_of(own, code, bool(self.methods), itertools.product(*axes))
@@ -69,9 +74,12 @@ class Grid:
         keeper = self.stored_code_in and records.keeper_of_code(self.stored_code_in, statements)
         return code_choice.find(statements.imports, keeper, use_stored=bool(keeper))
 
-    def _axes(self, applies: Callable[[Binding], bool]) -> list[_Axis]:
-        sets = {"thesis": games.THESIS_GAMES, "atari57": games.atari57()}
-        game_names = [games.canonical_name(game) for name in self.games for game in sets.get(name.lower(), [name])]
+    def _games_by_module(self) -> list[list[str]]:
+        sets = {"thesis": games.THESIS_GAMES, "atari57": games.atari57(), "minatar": games.MINATAR_GAMES}
+        named = [games.canonical_name(game) for name in self.games for game in sets.get(name.lower(), [name])]
+        return [list(group) for _, group in itertools.groupby(named, tasks.module_of)] or [[]]
+
+    def _axes(self, game_names: Sequence[str], applies: Callable[[Binding], bool]) -> list[_Axis]:
         varied = [_checked(axis) for axis in map(_varied, self.vary) if applies(axis[0])]
         axes = [_axis(GAME, game_names, "--games"), *varied, _axis(SEED, self.seeds, "--seeds")]
         axes = [axis for axis in axes if axis]

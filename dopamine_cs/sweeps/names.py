@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dopamine_cs.config.gin_reader import Reference
+from dopamine_cs.environments import games
 
 _MAX_VALUE, _MAX_NAME = 40, 200  # Characters. File systems allow 255.
 
@@ -15,7 +16,7 @@ def run_name(method: str, game: str, varied: Mapping[str, Any], seed: int) -> st
     settings = [
         f"{_plain(name.removeprefix('CovariateShiftAgent.'))}={_value(value)}" for name, value in sorted(varied.items())
     ]
-    whole = "_".join([_plain(method), game, *settings, f"seed{seed}"])
+    whole = "_".join([_plain(method), games.for_a_path(game), *settings, f"seed{seed}"])
     return whole if len(whole) <= _MAX_NAME else _abridged(whole, _MAX_NAME)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import tensorflow as tf
+
 from dopamine_cs.base import seeding
 from dopamine_cs.config.plan import Plan
 from dopamine_cs.config.settings import AgentSettings
@@ -37,5 +39,8 @@ def build_trainer(
 def fresh_model(plan: Plan, seed: int) -> Model:
     settings, task = plan.settings, plan.task
     models = settings.value_model(), plan.create_ratio_model()
-    weights_seed = seeding.integer(seed, "weights")
-    return Model(settings.network, *models, task.num_actions, task.state_shape, weights_seed, settings.precision)
+    state, options = (
+        tf.TensorSpec(task.state_shape, task.state_dtype),
+        (settings.precision, settings.separate_ratio_torso),
+    )
+    return Model(settings.network, *models, task.num_actions, state, seeding.integer(seed, "weights"), *options)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from dopamine_cs.base.steps import Steps
+from dopamine_cs.hardware import devices, memory
 from dopamine_cs.training.trainer import Trainer
 
 
@@ -19,6 +20,7 @@ class Source(Protocol):
 def feed(trainer: Trainer, source: Source, until: int, wants_pause: Callable[[], bool] = lambda: False) -> bool:
     """Whether the clock reached `until`. `wants_pause` is asked after each block, and in a pause all can be saved."""
     waiting: list[Steps | None] = []
+    overlaps = devices.usable_cores() > 1 or memory.on_gpu()  # Two threads on one core lose a fifth of its speed.
 
     def take_waiting() -> None:
         while waiting:
@@ -28,7 +30,7 @@ def feed(trainer: Trainer, source: Source, until: int, wants_pause: Callable[[],
 
     with concurrent.futures.ThreadPoolExecutor(1) as thread:
         for step in range(trainer.steps, until, trainer.schedule.block_steps):
-            ahead = thread.submit(source.next_block, step) if source.can_run_ahead(step) else None
+            ahead = thread.submit(source.next_block, step) if overlaps and source.can_run_ahead(step) else None
             take_waiting()
             trainer.learn()
             waiting.append(ahead.result() if ahead else source.next_block(step))

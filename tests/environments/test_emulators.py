@@ -8,7 +8,7 @@ from dopamine_cs.base.dopamine_compat import atari_lib
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.environments import games, policies
 from dopamine_cs.environments.collector import Collector
-from dopamine_cs.environments.emulators import AtariTask, Emulators, Protocol
+from dopamine_cs.environments.emulators import AtariTask, Protocol
 from dopamine_cs.environments.evaluation import evaluate, expected_steps
 from dopamine_cs.environments.task import Episode, Outcome
 from dopamine_cs.replay.buffer import ReplayBuffer
@@ -21,7 +21,7 @@ def test_frames_and_rewards_equal_those_of_dopamines_preprocessing(game, on_life
     theirs = atari_lib.create_atari_environment(game)
     theirs.environment.unwrapped.ale.setInt("random_seed", 7)  # Gymnasium's own seeding would hash the 7.
     theirs.environment.unwrapped.load_game()
-    ours = Emulators(Protocol(games.rom_id(game), terminal_on_life_loss=on_life_loss), 1, 1)
+    ours = AtariTask.of(Protocol(games.rom_id(game), terminal_on_life_loss=on_life_loss)).environments(1, 1)
     ours.reseed({0: 7})
     frame, rng, terminals = theirs.reset(), np.random.default_rng(0), 0
     for _ in range(700):
@@ -174,4 +174,4 @@ def test_the_standard_set_has_57_playable_games():
 
 def test_an_action_out_of_range_raises_where_the_library_would_hang():
     with pytest.raises(ValueError, match="Actions must lie in"):
-        Emulators(Protocol("breakout"), 1, 1).step(np.array([4]))
+        AtariTask.of(Protocol("breakout")).environments(1, 1).step(np.array([4]))

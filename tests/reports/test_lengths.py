@@ -4,8 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from test_statistics import by_run, compare
 from test_made_up_runs import AGENT, write_run
+from test_statistics import by_run, compare
 
 from dopamine_cs.reports import curves, figures
 from dopamine_cs.reports.comparison import Comparison, Options

@@ -1,4 +1,4 @@
-"""What each format stored still opens. Those of format 1, and their `expected.json`, were written by 0.1.0 and 0.2.0."""
+"""What each format stored still opens. Releases 0.1.0 and 0.2.0 wrote those of format 1."""
 
 import dataclasses
 import json
@@ -14,8 +14,9 @@ from support import DATA, TINY, results, tiny_config, train
 import dopamine_cs
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.base.stopping import StopRequest
-from dopamine_cs.config import migration, plan
+from dopamine_cs.config import migration
 from dopamine_cs.config.origin import Fixed
+from dopamine_cs.environments.task import Task
 from dopamine_cs.hardware.devices import Device
 from dopamine_cs.runs import configuring, lifecycle
 from dopamine_cs.runs.folder import RunFolder
@@ -99,7 +100,7 @@ def test_a_job_that_format_1_left_in_the_queue_trains_and_the_sweep_knows_it(swe
 def test_a_run_keeps_what_was_fixed_in_the_code_when_it_began(tmp_path, monkeypatch):
     whole = train(tmp_path / "whole", method="log_dcop.gin")
     begun = train(tmp_path / "begun", "Runner.num_iterations = 1", method="log_dcop.gin")
-    monkeypatch.setattr(plan, "BLOCK_STEPS", 8)
+    monkeypatch.setattr(Task, "largest_block", 8)
     monkeypatch.setattr(Fixed.__init__, "__defaults__", (10, 0.5, *Fixed.__init__.__defaults__[2:]))
     assert tiny_config(method="log_dcop.gin").plan.fixed.reseed_steps == 10
     assert results(train(begun.path, method="log_dcop.gin")) == results(whole)

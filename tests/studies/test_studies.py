@@ -13,7 +13,6 @@ import dopamine_cs
 from dopamine_cs import analyze, check_device, evaluate
 from dopamine_cs.base import files
 from dopamine_cs.base.errors import UserError
-from dopamine_cs.environments.emulators import Emulators
 from dopamine_cs.learning import variables
 from dopamine_cs.studies import extremes, off_policyness, video, walks
 from dopamine_cs.studies.discrimination import Discrimination, Sample
@@ -63,7 +62,7 @@ def test_a_saved_agent_acts_on_any_averaged_weights_and_takes_ratios_from_the_on
 
 
 def test_the_colour_screen_shows_the_game_that_the_agent_plays(agent):
-    screens, states, _ = zip(*video.game(agent, seed=0), strict=True)
+    screens, states, _ = zip(*video.game(agent, agent.config.task.filmed(), 0, 0.1), strict=True)
     grey = np.array([cv2.resize(s.mean(-1), (24, 24), interpolation=cv2.INTER_AREA)[21].ravel() for s in screens])
     seen = np.array([state[0, 21, :, -1] for state in states], float)  # The paddle's row.
     assert np.corrcoef((grey - grey.mean(0)).ravel(), (seen - seen.mean(0)).ravel())[0, 1] > 0.95
@@ -90,7 +89,7 @@ def test_the_auc_equals_mann_whitneys_and_a_true_ratio_lies_on_the_diagonal():
 
 
 def test_walks_in_the_emulator_have_geometric_weights_and_end_at_the_time_limit(agent):
-    emulators = Emulators(agent.config.task.protocol, 2, 1, pausable=True)
+    emulators = agent.config.task.environments(2, 1, pausable=True)
     random_play, from_steps, from_starts = walks.collect(emulators, agent, 0.5, 0.9, 4, np.random.default_rng(0))
     assert all(game.scores[:, walks.STEP].tolist() == list(range(60)) for game in random_play + from_starts)
     assert all(game.scores[0, walks.RATIO] == 1 for game in random_play + from_starts)
