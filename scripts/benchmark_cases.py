@@ -89,7 +89,8 @@ def iteration(method: str, trained_run: str) -> Samples:
         trained = dopamine_cs.load(trained_run)
 
         def greedy_actions(states: np.ndarray) -> np.ndarray:
-            runner.agent.predictor.greedy_actions(states)  # Pays for the full network, whichever was trained.
+            # Pays for the full network, whichever was trained.
+            runner.agent.predictor.greedy_actions(np.zeros((len(states), 84, 84, 4), np.uint8))
             return trained.greedy_actions(states)
 
         emulators = trained.config.task.environments(16, devices.usable_cores(), pausable=True)

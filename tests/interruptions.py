@@ -14,6 +14,7 @@ import time
 
 from dopamine_cs import train
 from dopamine_cs.base import cli
+from dopamine_cs.environments.task import Task
 from dopamine_cs.runs.folder import RunFolder
 
 # Saving after every block makes many kills land in a checkpoint's writes.
@@ -29,6 +30,7 @@ def _train(base_dir):
     os.dup2(1, 2)
     sys.argv = ["train", f"--base_dir={base_dir}", f"--gin_files=log_dcop.gin,{tiny}", "--device=cpu"]
     sys.argv += ["--gin_bindings", *BINDINGS, "Runner.max_steps_per_episode=12"]
+    Task.trusted_games = 4
     cli.run(train.main)
 
 

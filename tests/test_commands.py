@@ -12,9 +12,10 @@ import zipfile
 import pytest
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from support import TINY, run_command
+from support import TINY, run_command, tiny_config
 
 from dopamine_cs.base.errors import UserError
+from dopamine_cs.environments import baselines
 from dopamine_cs.hardware import cuda, devices
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -22,6 +23,7 @@ COMMANDS = [path.stem for path in (ROOT / "dopamine_cs").glob("*.py") if "cli.ru
 
 
 def test_training_from_another_folder_prints_plain_lines_and_no_library_noise(tmp_path):
+    baselines.of(tiny_config(game="Pong").task, 0.1, 1)  # Fills the cache, from fewer games than a command plays.
     result = run_command("train", "--gin_files", "log_dcop.gin", TINY, "--game=ALE/Pong-v5", "--seed=2", cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
     assert "Device: CPU" in result.stdout and "sticky actions 0.25" in result.stdout

@@ -1,7 +1,14 @@
 """The classes that a gin file can select without an import. A new one is added here."""
 
 from dopamine_cs.learning.categorical_ratios import ExponentialBinsRatio, LinearBinsRatio, LogRatio, TemperedRatio
-from dopamine_cs.learning.networks import CoarseNetwork, DenseNetwork, MinAtarNetwork, NatureNetwork, Network, SmallNetwork
+from dopamine_cs.learning.networks import (
+    CoarseNetwork,
+    DenseNetwork,
+    MinAtarNetwork,
+    NatureNetwork,
+    Network,
+    SmallNetwork,
+)
 from dopamine_cs.learning.optimizers import Adam, Optimizer, RMSProp
 from dopamine_cs.learning.ratio_base import RatioModel
 from dopamine_cs.learning.regression_ratios import COPRatio, DCOPRatio, QuantileLogRatio

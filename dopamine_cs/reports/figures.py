@@ -61,7 +61,7 @@ def styles_for(labels: Sequence[str], baselines: Sequence[str]) -> Styles:
     return {label: {"linestyle": dashes, "color": colour} for label, (dashes, colour) in chosen.items()}
 
 
-def learning_curves(curves: Curves, runs: pd.DataFrame, styles: Styles, score_name: str) -> Figure:
+def learning_curves(curves: Curves, styles: Styles, score_name: str, runs: pd.DataFrame) -> Figure:
     """`runs` has each run's game, and the scores there that need no learning."""
     games = sorted(set(curves.means["game"]))
     columns = len(games) if len(games) <= 3 else min(5, math.ceil(math.sqrt(len(games))))

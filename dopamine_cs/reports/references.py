@@ -54,7 +54,7 @@ def scales(runs: pd.DataFrame, given: Mapping[str, float]) -> pd.DataFrame:
         if game in own and own[game] <= random:
             raise UserError(f"--reference: {game}'s must lie above the score of random play, {random:,.4g}.")
         candidates = {
-            "--reference": own.get(game),
+            "Given by --reference": own.get(game),
             "Human": atari["human"].get(game),
             "DQN of the MinAtar paper": _PUBLISHED.get(game),
             "The task's reward threshold": of_game["threshold"].max(),

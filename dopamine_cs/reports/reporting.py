@@ -128,7 +128,7 @@ def _learning_curves(page: Page, comparison: Comparison, styles: figures.Styles)
         + (f" Each run is smoothed exponentially, with weight {options.smoothing}." if options.smoothing else "")
     )
     score_name = "Evaluation return" if options.phase == "eval" else "Training return"
-    figure = figures.learning_curves(returns, comparison.runs, styles, score_name)
+    figure = figures.learning_curves(returns, styles, score_name, comparison.runs)
     page.figure(_CURVES, figure, "Return against frames, per game")
     page.csv(_CURVES, returns.means)
 

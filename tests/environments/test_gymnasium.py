@@ -7,7 +7,7 @@ import tensorflow as tf
 from ale_py import roms
 from data import own_tasks  # noqa: F401
 from gymnasium import spaces
-from support import TINY_TASK, run_command, tiny_config
+from support import TINY_TASK, tiny_config
 
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config.plan import make_plan
@@ -172,8 +172,7 @@ def test_a_rom_in_the_users_own_folder_is_played(tmp_path, monkeypatch):
     (tmp_path / "pong.bin").write_bytes(roms.get_rom_path("pong").read_bytes())
     monkeypatch.setenv("ALE_ROMS_DIR", str(tmp_path))
     assert games._rom_path("pong").parent == tmp_path
-    result = run_command("train", "--gin_files=uncorrected.gin", "--game=ALE/Pong-v5", "--dry_run")
-    assert result.returncode == 0 and "game_name = 'Pong'" in result.stdout
+    assert play(started(tiny_config(game="ALE/Pong-v5").task), 3).frame.any()
 
 
 def test_the_baselines_are_the_expected_scores():

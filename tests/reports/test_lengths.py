@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from test_made_up_runs import AGENT, write_run
+from test_made_up_runs import AGENT, NO_BASELINES, write_run
 from test_statistics import by_run, compare
 
 from dopamine_cs.reports import curves, figures
@@ -139,5 +139,5 @@ def test_a_pilot_does_not_end_its_groups_mean_curve(tmp_path):
     for seed, length in enumerate((9, 9, 2)):
         write_run(tmp_path / str(seed), ramp(length), seed=seed)
     drawn = curves.curves_of(load_runs(tmp_path), "eval_average_return")
-    (axes,) = figures.learning_curves(drawn, figures.styles_for(["log_dcop"], []), "Return").axes
+    (axes,) = figures.learning_curves(drawn, figures.styles_for(["log_dcop"], []), "Return", NO_BASELINES).axes
     assert list(axes.lines[-1].get_ydata()) == ramp(9)

@@ -3,7 +3,10 @@
 import json
 import pickle
 
+import pandas as pd
+
 from dopamine_cs.config.origin import CONFIG_HEADER
+from dopamine_cs.environments.baselines import Baselines
 from dopamine_cs.runs.folder import RunFolder
 
 AGENT = "CovariateShiftAgent"
@@ -14,6 +17,7 @@ METHODS = {
     "dcop": {f"{AGENT}.ratio_model": "@DCOPRatio", f"{AGENT}.replay_scheme": "'ratio'"},
 }
 FRAMES_PER_ITERATION = 1000
+NO_BASELINES = pd.DataFrame(columns=["game", "random", "constant"])
 
 
 def write_run(path, returns, method="log_dcop", game="Breakout", seed=0, planned=None, settings=(), metrics=()):
@@ -34,6 +38,7 @@ def write_run(path, returns, method="log_dcop", game="Breakout", seed=0, planned
     ]
     path.mkdir(parents=True)
     (path / "config.gin").write_text(CONFIG_HEADER + "\n" + "".join(f"{k} = {v}\n" for k, v in values.items()))
+    Baselines([1.0], [2.0], 0, 0.1, None).write(path / "baselines.json")
     if rows:
         (path / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

@@ -6,13 +6,16 @@ from test_report import Parsed, read_csv, run_report
 
 from dopamine_cs.base import cli
 from dopamine_cs.environments.baselines import Baselines
+from dopamine_cs.reports import curves, figures
+from dopamine_cs.reports.comparison import Comparison, Options
+from dopamine_cs.reports.discovery import find_runs
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     for index, (game, threshold) in enumerate([("CartPole-v1", 42), ("MinAtar/Breakout-v1", None), ("a:B-v0", None)]):
-        write_run(root / f"{index}a", [6], game=game)
+        (write_run(root / f"{index}a", [6], game=game) / "baselines.json").unlink()
         path = write_run(root / f"{index}b", [22], "uncorrected", game=game)
         Baselines([1, 3], [4, 6], 1, 0.1, threshold).write(path / "baselines.json")
     return root
@@ -29,7 +32,7 @@ def test_a_task_is_normalised_between_random_play_and_the_reference_that_the_pag
     assert all(source in Parsed(page).text for source in sources)
 
     assert run_report(runs, f"--out={page}", "--reference=cartpole-v1=10") == cli.FINISHED
-    assert list(read_csv(page, "references")[0].values()) == ["CartPole-v1", "2.0", "10.0", "--reference"]
+    assert list(read_csv(page, "references")[0].values()) == ["CartPole-v1", "2.0", "10.0", "Given by --reference"]
 
 
 @pytest.mark.parametrize(
@@ -44,7 +47,14 @@ def test_a_mistaken_reference_is_refused(runs, tmp_path, capsys, reference, caus
 def test_baselines_of_other_rules_are_not_borrowed(tmp_path, capsys):
     for name, epsilon in ("a", 0.1), ("b", 0.5):
         write_run(tmp_path / name, [3], settings={f"{AGENT}.epsilon_eval": epsilon})
-    Baselines([1], [2], 0, 0.1, None).write(tmp_path / "a/baselines.json")
+    (tmp_path / "b/baselines.json").write_text("damaged")
     assert run_report(tmp_path, f"--out={tmp_path / 'page.html'}") == cli.FINISHED
     assert [row["constant"] for row in read_csv(tmp_path / "page.html", "scores")] == ["2.0", ""]
     assert "No scores of random play and a constant action" in capsys.readouterr().err
+
+
+def test_the_curves_have_a_line_for_each_baseline(runs):
+    comparison = Comparison(find_runs([runs])[0], Options())
+    drawn = curves.curves_of(comparison.iterations, "eval_average_return")
+    figure = figures.learning_curves(drawn, figures.styles_for(["log_dcop", "uncorrected"], []), "", comparison.runs)
+    assert [[line.get_ydata()[0] for line in axes.lines[-2:]] for axes in figure.axes] == [[2, 5]] * 3

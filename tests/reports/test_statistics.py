@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from test_made_up_runs import AGENT, write_dopamine_run, write_run
+from test_made_up_runs import AGENT, NO_BASELINES, write_dopamine_run, write_run
 
 from dopamine_cs.environments import games
 from dopamine_cs.reports import curves, estimates, figures, references
@@ -155,7 +155,7 @@ def test_a_curve_has_a_t_interval_until_under_five_seeds_are_left_and_then_singl
     drawn = curves.curves_of(load_runs(tmp_path), "eval_average_return")
     low, high = stats.ttest_1samp(first, 0).confidence_interval()
     np.testing.assert_allclose(drawn.means[["low", "high"]], [[low, high], [np.nan, np.nan]])
-    (axes,) = figures.learning_curves(drawn, figures.styles_for(["log_dcop"], []), "Return").axes
+    (axes,) = figures.learning_curves(drawn, figures.styles_for(["log_dcop"], []), "Return", NO_BASELINES).axes
     np.testing.assert_allclose([line.get_ydata() for line in axes.lines], [[np.nan, 7], [np.nan, 7], [6.2, np.nan]])
     assert len(axes.collections) == 1
 
