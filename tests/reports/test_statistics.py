@@ -134,6 +134,8 @@ def test_interquartile_means_compare_groups_only_on_the_same_games(tmp_path):
     write_run(tmp_path / "b", [-20.7], game="Pong")
     write_run(tmp_path / "c", [500], game="Carnival")
     write_run(tmp_path / "d", [14.6], "dcop", "Pong")
+    for measured in tmp_path.rglob("baselines.json"):  # Without them, Carnival has no scale.
+        measured.unlink()
     assert compare(tmp_path).iqm[["games", "group", "value"]].to_numpy().tolist() == [
         [("Breakout", "Pong"), "log_dcop", 0.5],
         [("Pong",), "dcop", 1],
