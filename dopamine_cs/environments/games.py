@@ -45,7 +45,8 @@ def unknown(name: str) -> UserError:
     module, env_id = split_id(name)
     known = [*([] if module else map(_camel_case, roms.get_all_rom_ids())), *_gymnasium_ids()]
     cause = f" {module} registers no such id with Gymnasium." * bool(module)
-    return UserError(f"Unknown game {name!r}.{cause}{did_you_mean(env_id.removeprefix('ALE/'), known)}")
+    own = f" A task of your own needs its module, as in my_module:{name}." * bool(not module and "-v" in name)
+    return UserError(f"Unknown game {name!r}.{cause}{did_you_mean(env_id.removeprefix('ALE/'), known)}{own}")
 
 
 @functools.cache

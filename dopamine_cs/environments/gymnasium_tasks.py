@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import math
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -72,6 +73,8 @@ class GymnasiumTask(Task):
         with _make(self.spec, self.options) as env:
             if "rgb_array" not in env.metadata.get("render_modes", ()):
                 return super().filmed()
+        for driver in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":  # Or pygame looks for a desktop, and prints errors.
+            os.environ.setdefault(driver, "dummy")
         options = {**self.options, "render_mode": "rgb_array"}
         return SingleEnvironments(self, 1, lambda: _make(self.spec, options), self.max_steps_per_episode)
 

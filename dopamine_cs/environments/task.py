@@ -71,7 +71,7 @@ class Task:
 
     def filmed(self) -> "Environments":
         """One lane, which has a `screen`."""
-        raise UserError("This task does not render, so it has no video.")
+        raise UserError("This task does not render as 'rgb_array', so it has no video.")
 
 
 class Environments(abc.ABC):

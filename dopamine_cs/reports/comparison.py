@@ -57,7 +57,8 @@ class Comparison:
         self.runs["at_frames"] = self.runs["at_frames"].astype("Int64")
         measured = references.baselines_of(runs)
         self.scales = references.scales(self.runs.join(measured), options.references)
-        self.runs = self._normalized(self.runs).join(measured.drop(columns="threshold"))
+        self.runs["human_normalized"] = references.normalized(self.runs["score"], measured["task"], self.scales)
+        self.runs = self.runs.join(measured.drop(columns="threshold"))
         self._scored = self.runs.dropna(subset="score")
         self._note_exceptions(counted)
         self.game_scores = self._game_scores()
@@ -105,16 +106,15 @@ class Comparison:
         table = estimates.mean_over_seeds(by_cell["score"]).reset_index()
         table.insert(2, "at_frames", by_cell["at_frames"].min().to_numpy(int))
         return table.assign(
-            human_normalized=references.normalized(table["mean"], table["game"], self.scales),
+            human_normalized=by_cell["human_normalized"].mean().to_numpy(),
             at_frames_max=by_cell["at_frames"].max().to_numpy(int),
         ).join(by_cell[["random", "constant", "constant_action"]].first().reset_index(drop=True))
 
-    def _normalized(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.assign(human_normalized=references.normalized(table["score"], table["game"], self.scales))
-
     def _scores_at(self, group: Group, lengths: matching.Lengths) -> pd.DataFrame:
         cuts = ((self._cells[group][game], length) for game, length in lengths.items())
-        return self._normalized(scores.score_table(cuts, self.options.metric))
+        table = scores.score_table(cuts, self.options.metric)
+        tasks = table.pop("run").map(self.runs.set_index("run")["task"])
+        return table.assign(human_normalized=references.normalized(table["score"], tasks, self.scales))
 
     def _iqm(self) -> pd.DataFrame:
         """Means over different games or at different lengths do not compare, so each gets its own panel."""
@@ -198,12 +198,12 @@ class Comparison:
         )
         self._note(
             "Left out of the interquartile mean, for lack of a score of random play and a reference above it",
-            sorted(set(self._scored["game"]) - set(self.scales.index)),
+            sorted(set(self._scored["task"]) - set(self.scales.index)),
         )
         seeded = self._scored[self._scored["group"].isin([group.label for group in self.groups if group.is_seeded])]
         self._note(
             "No scores of random play and a constant action (giving a run's train command again measures them)",
-            sorted(set(seeded.loc[seeded["random"].isna(), "game"])),
+            sorted(set(seeded.loc[seeded["random"].isna(), "task"])),
         )
         seed_counts = (
             self._scored.dropna(subset="human_normalized").groupby(["group", "game"]).size().groupby("group").nunique()

@@ -71,11 +71,11 @@ def final_score(run: Run, metric: str, length: int) -> float:
 def score_table(cuts: Iterable[tuple[Cell, int]], metric: str) -> pd.DataFrame:
     """A row for each run that has a score at the length beside its cell."""
     rows = [
-        (run.game, run.seed, score_frames(run, length), final_score(run, metric, length))
+        (run.name, run.game, run.seed, score_frames(run, length), final_score(run, metric, length))
         for cell, length in cuts
         for run in cell.runs
     ]
-    return pd.DataFrame(rows, columns=["game", "seed", "at_frames", "score"]).dropna(subset="score")
+    return pd.DataFrame(rows, columns=["run", "game", "seed", "at_frames", "score"]).dropna(subset="score")
 
 
 def span(*tables: pd.DataFrame) -> tuple[int, int]:

@@ -142,6 +142,7 @@ def test_what_cannot_be_played_is_refused_by_name(options, cause):
     [
         ("CartPol-v1", "", "Did you mean CartPole-v1"),
         ("MinAtar/Asterix", "", "Did you mean MinAtar/Asterix-v1"),
+        ("MyTask-v0", "", "as in my_module:MyTask-v0"),
         ("nowhere:Task-v0", "", "nowhere"),
         ("CartPole-v1", "CovariateShiftAgent.network = @NatureNetwork", "add vector.gin"),
         ("CartPole-v1", "AtariPreprocessing.frame_skip = 2", "another kind of game"),

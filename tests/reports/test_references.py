@@ -58,3 +58,14 @@ def test_the_curves_have_a_line_for_each_baseline(runs):
     drawn = curves.curves_of(comparison.iterations, "eval_average_return")
     figure = figures.learning_curves(drawn, figures.styles_for(["log_dcop", "uncorrected"], []), "", comparison.runs)
     assert [[line.get_ydata()[0] for line in axes.lines[-2:]] for axes in figure.axes] == [[2, 5]] * 3
+
+
+def test_each_variant_of_a_game_has_its_own_scale(tmp_path):
+    for cost in 1, 10:
+        settings = {"Gymnasium.kwargs": {"cost": cost}}
+        path = write_run(tmp_path / str(cost), [-17 * cost], game="Walk-v0", settings=settings)
+        Baselines([-30 * cost], [-40 * cost], 0, 0.1, 0).write(path / "baselines.json")
+    comparison = Comparison(find_runs([tmp_path])[0], Options())
+    assert list(comparison.scales.index) == ["Walk-v0, kwargs={'cost': 10}", "Walk-v0, kwargs={'cost': 1}"]
+    for table, column in (comparison.game_scores, "human_normalized"), (comparison.iqm, "value"):
+        assert list(table[column]) == pytest.approx([13 / 30] * 2)

@@ -62,7 +62,7 @@ def test_a_baseline_with_few_seeds_gives_single_runs_and_no_interval():
 
 def test_random_play_normalises_to_zero_and_the_human_to_one():
     runs = pd.DataFrame({"score": [-20.7, 30.5, 5], "game": ["Pong", "Breakout", "Carnival"], "group": "a"})
-    scales = references.scales(runs.assign(random=np.nan, threshold=np.nan), {})
+    scales = references.scales(runs.assign(random=np.nan, threshold=np.nan, task=runs["game"]), {})
     normalized = references.normalized(runs["score"], runs["game"], scales)
     np.testing.assert_allclose(normalized, [0, 1, np.nan])
 
