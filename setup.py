@@ -41,6 +41,7 @@ setuptools.setup(
             "tensorflow==0+has.no.cuda.on.arm; platform_machine != 'x86_64'",
         ],
         "minatar": ["minatar>=1.0.15"],  # GPL-3, so never required.
-        "dev": ["minatar>=1.0.15", "mypy", "pytest", "pytest-xdist", "ruff"],
+        "minari": ["minari[arrow,hdf5]>=0.6"],
+        "dev": ["minari[arrow,hdf5]>=0.6", "minatar>=1.0.15", "mypy", "pytest", "pytest-xdist", "ruff"],
     },
 )

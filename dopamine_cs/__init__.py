@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+    from dopamine_cs.datasets.reading import Dataset
     from dopamine_cs.studies.saved_agent import SavedAgent
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # TensorFlow reads these once, when it is imported. It leaves oneDNN off on some processors,
 # where an update then takes twice as long.
@@ -34,3 +35,10 @@ def load_runs(*folders: str | os.PathLike[str]) -> "pd.DataFrame":
     from dopamine_cs.reports import runs
 
     return runs.load_runs(*folders)
+
+
+def load_dataset(folder: str | os.PathLike[str]) -> "Dataset":
+    """A data set that `collect` wrote. Its `episodes()` are NumPy arrays, and its `description` says what it has."""
+    from dopamine_cs.datasets.reading import Dataset
+
+    return Dataset(folder)

@@ -19,6 +19,7 @@ from dopamine_cs.learning.predictor import Predictor
 from dopamine_cs.training import loop
 from dopamine_cs.training.assembly import build_trainer
 from dopamine_cs.training.sources import Behaviour, SingleSteps
+from dopamine_cs.training.trainer import Trainer
 
 under_dopamine.register()
 
@@ -42,6 +43,7 @@ class CovariateShiftAgent(dopamine_compat.rainbow_agent.RainbowAgent):
         *,
         seed: int = 0,
         plan: Plan | None = None,
+        trainer: Trainer | None = None,
         max_steps_per_episode: int | None = None,
         **settings: Any,
     ):
@@ -51,9 +53,10 @@ class CovariateShiftAgent(dopamine_compat.rainbow_agent.RainbowAgent):
             max_steps_per_episode = max_steps_per_episode or under_dopamine.bound(
                 "Runner.max_steps_per_episode", 27_000
             )
-        memory.require_fit_here(plan.layout)
+        if trainer is None:
+            memory.require_fit_here(plan.layout)
         self.settings, self.num_actions = plan.settings, plan.task.num_actions
-        self.trainer = build_trainer(plan, seed, xla=memory.on_gpu())
+        self.trainer = trainer or build_trainer(plan, seed, xla=memory.on_gpu())
         self.predictor = Predictor(self.trainer.learner.online, self.trainer.learner.acting, xla=memory.on_gpu())
         decay = (self.settings.epsilon_decay_period, self.settings.min_replay_history)
         self.behaviour = Behaviour(

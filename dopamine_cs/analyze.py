@@ -23,16 +23,12 @@ def parse_flags() -> dict:
     flags = study("off_policyness", "retrains the ratio head alone, on data that is less and less on-policy")
     flags.add_argument("--on_policy_frames", type=float, default=1e6, help="emulator frames (default: 1e6)")
     flags.add_argument("--off_policy_frames", type=float, default=5e6, help="for each epsilon (default: 5e6)")
-    flags.add_argument("--epsilons", type=_numbers, default=(0.25, 0.5, 0.75, 1.0), help="default: 0.25,0.5,0.75,1")
+    flags.add_argument("--epsilons", type=cli.numbers, default=(0.25, 0.5, 0.75, 1.0), help="default: 0.25,0.5,0.75,1")
     flags.add_argument("--target_epsilon", type=float, default=0.1, help="of the target policy (default: 0.1)")
 
     flags = study("validity", "whether the ratio tells the target policy's states from those of random play")
     flags.add_argument("--episodes", type=float, default=400, help="walks of the target policy (default: 400)")
     return vars(parser.parse_args())
-
-
-def _numbers(text: str) -> tuple[float, ...]:
-    return tuple(map(float, text.split(",")))
 
 
 def main() -> None:

@@ -24,9 +24,9 @@ def parse_flags() -> argparse.Namespace:
     )
     flags.add_argument("--baseline", help="the method or group to improve on; by default uncorrected")
     flags.add_argument("--phase", choices=("eval", "train"), default="eval", help="whose returns to use")
-    flags.add_argument(
-        "--frames", type=_frames, help="score runs at this many frames; by default each group's own length"
-    )
+    cut = flags.add_mutually_exclusive_group()
+    cut.add_argument("--frames", type=_length, help="score runs at this many; by default at each group's own length")
+    cut.add_argument("--updates", type=_length, help="the same by updates, by which runs on a data set are measured")
     flags.add_argument(
         "--reference",
         type=_reference,
@@ -43,7 +43,7 @@ def main() -> None:
     from dopamine_cs.reports.comparison import Options
     from dopamine_cs.reports.reporting import write_report
 
-    options = Options(flags.phase, flags.smoothing, flags.baseline, flags.frames, dict(flags.reference))
+    options = Options(flags.phase, flags.smoothing, flags.baseline, flags.frames, dict(flags.reference), flags.updates)
     folder, notes = write_report(flags.folders, flags.out, options)
     for note in notes:
         print(note, file=sys.stderr)
@@ -63,9 +63,9 @@ def _weight(text: str) -> float:
     return float(text)
 
 
-def _frames(text: str) -> int:
+def _length(text: str) -> int:
     if not 1 <= _number(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of frames, such as 400000 or 5e7")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of frames or updates, such as 400000 or 5e7")
     return int(float(text))
 
 

@@ -31,6 +31,7 @@ def parse_flags(arguments: Sequence[str] | None) -> argparse.Namespace:
         metavar="SETTING",
         help="a setting and its values, such as 'CovariateShiftAgent.gamma=[0.9, 0.99]'; may be repeated",
     )
+    cli.add_input_flags(flags)
     flags.add_argument("--launcher", choices=("local", "slurm"), default="local", help="local by default")
     cli.add_device_flag(flags)
     cli.add_stored_code_flag(flags)
@@ -67,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     flags = parse_flags(arguments)
     base_dir = pathlib.Path(os.path.abspath(flags.base_dir))
     if flags.status and not any(
-        (flags.gin_files, flags.gin_bindings, flags.methods, flags.games, flags.seeds, flags.vary)
+        (flags.gin_files, flags.gin_bindings, flags.methods, flags.games, flags.seeds, flags.vary, flags.dataset)
     ):
         from dopamine_cs.sweeps import status
 

@@ -16,6 +16,7 @@ def parse_flags() -> argparse.Namespace:
     flags.add_argument("--base_dir", type=cli.folder, help="the run's folder; by default runs/CONFIGS_GAME_seedN")
     flags.add_argument("--game", help="such as Seaquest, CartPole-v1, MinAtar/Asterix-v1 or my_module:MyTask-v0")
     flags.add_argument("--seed", type=int, help="overrides Runner.seed, which is 0 by default")
+    cli.add_input_flags(flags)
     cli.add_device_flag(flags)
     flags.add_argument("--dry_run", action="store_true", help="check and print the settings, and write nothing")
     cli.add_eager_flag(flags)
@@ -29,7 +30,7 @@ def main() -> None:
     device = devices.select(flags.device, flags.eager)
     from dopamine_cs.runs import configuring, lifecycle
 
-    given = (flags.gin_files, flags.gin_bindings, flags.game, flags.seed)
+    given = (flags.gin_files, flags.gin_bindings, flags.game, flags.seed, flags.dataset, flags.init_from)
     base_dir = flags.base_dir or configuring.default_folder(*given)
     settings = configuring.load(*given, run_dir=base_dir, use_stored_code=flags.use_stored_code)
     lifecycle.train(settings, base_dir, device, stop, flags.dry_run)

@@ -7,7 +7,7 @@ import pathlib
 import sys
 import tempfile
 import time
-from typing import Any
+from typing import Any, cast
 
 from dopamine_cs.hardware import devices
 
@@ -25,6 +25,7 @@ from dopamine_cs.base.dopamine_compat import rainbow_agent
 from dopamine_cs.environments import evaluation, games
 from dopamine_cs.environments.emulators import Protocol, create_vector_env
 from dopamine_cs.hardware.compiling import compiled
+from dopamine_cs.runs.experience import OwnPlay
 from dopamine_cs.studies import timing
 from dopamine_cs.studies.timing import SHORT_WARM_UP, seconds
 from dopamine_cs.training.trainer import Trainer
@@ -146,7 +147,7 @@ def filling() -> Samples:
         with timing.started_runner(settings) as runner:
             runner.train_until(2000)
             # As if the run were old, so that lanes fall due for reseeding at the steady rate.
-            runner.collector._actions = [
+            cast(OwnPlay, runner.experience).collector._actions = [
                 [0] * (settings.plan.fixed.reseed_steps * (lane + 1) // 16) for lane in range(16)
             ]
             for _ in range(5):

@@ -7,6 +7,8 @@ from unittest import mock
 
 import numpy as np
 
+import dopamine_cs
+from dopamine_cs import collect as collect_command
 from dopamine_cs.base.steps import Steps
 from dopamine_cs.base.stopping import StopRequest
 from dopamine_cs.config.origin import Fixed
@@ -101,6 +103,12 @@ def call(module, *flags):
     """A command inside this process."""
     with mock.patch.object(sys, "argv", [module.__name__, *map(str, flags)]):
         module.main()
+
+
+def collect(out, *flags):
+    with mock.patch.object(StopRequest, "listen", lambda stop: stop):
+        call(collect_command, f"--out={out}", *flags)
+    return dopamine_cs.load_dataset(out) if "{" not in str(out) else None
 
 
 def command(name, *flags):

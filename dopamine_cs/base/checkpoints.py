@@ -1,7 +1,5 @@
 """Atomic, incremental checkpoints. docs/runs.md describes the format."""
 
-import hashlib
-import json
 import pathlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -50,28 +48,20 @@ class Checkpoints:
             "attached": [self._entry(file) for file in attached],
             "replay": replay,
         }
-        files.write_text(self._manifest_path(serial), json.dumps(manifest | {"sha256": _digest(manifest)}))
+        files.write_sealed(self._manifest_path(serial), manifest)
         previous, self._current = self._current, manifest
         self._keep_only([manifest, *filter(None, [previous])])
         return serial
 
     def verified(self, serial: int, needs_replay: Callable[[dict[str, Any]], bool] = lambda summary: True) -> Manifest:
         """A manifest, after checking it and the files that it names."""
-        path = self._manifest_path(serial)
-        try:
-            manifest = json.loads(path.read_bytes())
-            intact = manifest.pop("sha256") == _digest(manifest)
-        except (FileNotFoundError, ValueError, KeyError, AttributeError, TypeError):
-            intact = False
-        if not intact:
-            raise DamagedFile(f"{path.name} is damaged")
-        files.require_known_format(manifest["format"], path)
+        manifest = files.read_sealed(self._manifest_path(serial))
         replay = manifest["replay"] if needs_replay(manifest["summary"]) else []
         for entry in (manifest["state"], *manifest["attached"], *replay):
             file = self.folder / entry["file"]
             if not file.is_file():
                 raise DamagedFile(f"{entry['file']} is missing")
-            if self._entry(file)["sha256"] != entry["sha256"]:
+            if files.sha256(file) != entry["sha256"]:
                 raise DamagedFile(f"{entry['file']} does not match its checksum")
         return manifest
 
@@ -106,9 +96,7 @@ class Checkpoints:
         return self.folder / f"manifest_{serial}.json"
 
     def _entry(self, path: pathlib.Path) -> dict[str, Any]:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return {"file": path.relative_to(self.folder).as_posix(), "sha256": digest}
+        return {"file": path.relative_to(self.folder).as_posix(), "sha256": files.sha256(path)}
 
     def _keep_only(self, manifests: Sequence[Manifest]) -> None:
         kept = {self._manifest_path(manifest["serial"]) for manifest in manifests}
@@ -117,7 +105,3 @@ class Checkpoints:
         for pattern in ("manifest_*.json", "state_*.npz", "replay/frames_*.npz", "**/.*.partial"):
             for path in set(self.folder.glob(pattern)) - kept:
                 path.unlink()
-
-
-def _digest(manifest: Manifest) -> str:
-    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()

@@ -46,6 +46,12 @@ def add_device_flag(flags: argparse.ArgumentParser) -> None:
     flags.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto", help="auto: a GPU if there is one")
 
 
+def add_input_flags(flags: argparse.ArgumentParser) -> None:
+    pattern = "; it may hold {game} and {seed}"
+    flags.add_argument("--dataset", type=folder, metavar="DIR", help="learn from this data set alone" + pattern)
+    flags.add_argument("--init_from", type=folder, metavar="RUN", help="start from this run's weights" + pattern)
+
+
 def add_saved_agent_flags(flags: argparse.ArgumentParser) -> None:
     flags.add_argument("--base_dir", type=folder, required=True, help="a run's folder")
     flags.add_argument("--iteration", type=int, help="whose weights to use; by default the newest")
@@ -67,6 +73,10 @@ def folder(text: str) -> str:
     if not text.strip() or "://" in text:
         raise argparse.ArgumentTypeError(f"{text!r} is not the path of a local folder")
     return os.path.expanduser(text)
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
 
 
 def json_file(text: str) -> pathlib.Path:

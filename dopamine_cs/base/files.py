@@ -1,6 +1,7 @@
 """Writes files whole or not at all, and nested arrays without pickle."""
 
 import contextlib
+import hashlib
 import json
 import os
 import pathlib
@@ -12,7 +13,7 @@ import numpy as np
 
 from dopamine_cs.base.errors import UserError
 
-FORMAT = 2
+FORMAT = 3  # Of runs and their checkpoints.
 _STRUCTURE = "structure"
 
 
@@ -20,9 +21,9 @@ class DamagedFile(Exception):
     """A stored file is missing or is not what was written."""
 
 
-def require_known_format(version: int, path: pathlib.Path) -> None:
-    if version > FORMAT:
-        raise UserError(f"{path} has format {version}, but this version reads up to {FORMAT}. Upgrade dopamine_cs.")
+def require_known_format(version: int, path: pathlib.Path, newest: int = FORMAT) -> None:
+    if version > newest:
+        raise UserError(f"{path} has format {version}, but this version reads up to {newest}. Upgrade dopamine_cs.")
 
 
 def numbered(folder: pathlib.Path, prefix: str, suffix: str = "") -> dict[int, pathlib.Path]:
@@ -57,6 +58,30 @@ def atomic(path: pathlib.Path) -> Iterator[IO[bytes]]:
 def write_text(path: pathlib.Path, text: str) -> None:
     with atomic(path) as file:
         file.write(text.encode())
+
+
+def sha256(path: pathlib.Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest(data: Any) -> str:
+    """Of JSON-like data."""
+    return hashlib.sha256(json.dumps(data).encode()).hexdigest()
+
+
+def write_sealed(path: pathlib.Path, data: dict[str, Any], indent: int | None = None) -> None:
+    """JSON that holds its own checksum."""
+    write_text(path, json.dumps(data | {"sha256": digest(data)}, indent=indent))
+
+
+def read_sealed(path: pathlib.Path, newest_format: int = FORMAT) -> dict[str, Any]:
+    with contextlib.suppress(FileNotFoundError, ValueError, KeyError, AttributeError, TypeError):
+        data = json.loads(path.read_bytes())
+        if data.pop("sha256") == digest(data):
+            require_known_format(data["format"], path, newest_format)
+            return data
+    raise DamagedFile(f"{path.name} is damaged")
 
 
 def write_tree(path: pathlib.Path, tree: Any) -> None:

@@ -6,6 +6,7 @@ The set-up script uses this before anything is installed.
 
 import contextlib
 import fcntl
+import itertools
 import pathlib
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from typing import IO
 
 from dopamine_cs.base import claims
 
+_ATTEMPTS = 10
 _MOUNTS = pathlib.Path("/proc/self/mounts")
 # With these options of Lustre and NFS, flock succeeds but other hosts do not see it.
 _HOST_ONLY = {"localflock", "nolock", "local_lock=flock", "local_lock=all"}
@@ -32,6 +34,16 @@ def held(file: pathlib.Path, while_waiting: Callable[[], None] = lambda: None) -
             time.sleep(0.1)
         with claims.held(file, bool(locked) and _reaches_other_hosts(file), while_waiting):
             yield
+
+
+def held_or_refused(file: pathlib.Path, refusal: Exception) -> contextlib.AbstractContextManager[None]:
+    attempts = itertools.count(1)
+
+    def give_up_soon() -> None:  # `is_held` takes the lock for an instant.
+        if next(attempts) >= _ATTEMPTS:
+            raise refusal
+
+    return held(file, give_up_soon)
 
 
 def is_held(file: pathlib.Path) -> bool:

@@ -13,29 +13,43 @@ from dopamine_cs.base import errors
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution, settings, shipped, tasks
 from dopamine_cs.config.components import Catalogue
+from dopamine_cs.config.descriptions import Description, Inputs
 from dopamine_cs.config.gin_reader import Binding
 from dopamine_cs.config.origin import Fixed, Origin
-from dopamine_cs.config.plan import Plan, make_plan
+from dopamine_cs.config.plan import Plan, make_plan, plan_for_data
 from dopamine_cs.config.user_code import UserCode, is_library
 from dopamine_cs.environments import games
 from dopamine_cs.environments.task import Task
 
+NO_EVALUATION = "With Runner.evaluation_steps = 0, a data set needs no simulator."
+
 
 @dataclasses.dataclass(frozen=True)
-class Config:
+class TaskConfig:
+    """What it takes to play, without an agent."""
+
     game: str
     task: Task
     runner: settings.RunnerSettings
     emulators: settings.EmulatorSettings
-    plan: Plan
-    extra: Mapping[str, Any]  # The sections that the command added, by name.
     values: Mapping[str, Any]  # Every value in use, as recorded, by names such as `Runner.seed`.
-    origin: Origin
     code: UserCode
-    imports: tuple[str, ...]
     users_bindings: dict[tuple[str, str], dict[str, Any]]  # As gin holds them.
     unused: tuple[Binding, ...]  # The user's bindings for models that are not selected, or for another kind of game.
     notes: tuple[str, ...]  # How the settings were read, where that is not obvious.
+
+    def applied(self) -> contextlib.AbstractContextManager[None]:
+        """The user's code must run inside this, where it finds its modules and its gin bindings."""
+        return _applied(self.code, self.users_bindings)
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(TaskConfig):
+    plan: Plan
+    dataset: settings.DatasetSettings
+    extra: Mapping[str, Any]  # The sections that the command added, by name.
+    origin: Origin
+    imports: tuple[str, ...]
 
     def text(self, origin: Origin | None = None) -> str:
         """A gin file that repeats the run. `origin` is that of a run that is being continued."""
@@ -44,9 +58,13 @@ class Config:
             sections.setdefault(name.rpartition(".")[0], []).append(f"{name} = {value!r}")
         return "\n\n".join("\n".join(lines) for lines in sections.values() if lines) + "\n"
 
-    def applied(self) -> contextlib.AbstractContextManager[None]:
-        """The user's code must run inside this, where it finds its modules and its gin bindings."""
-        return _applied(self.code, self.users_bindings)
+    def with_plan(self, plan: Plan) -> "Config":
+        return dataclasses.replace(self, plan=plan, origin=dataclasses.replace(self.origin, fixed=plan.fixed))
+
+
+def resolve_task(statements: gin_reader.Statements, flags: Sequence[Binding], code: UserCode) -> TaskConfig:
+    """The agent's settings need not suit the task."""
+    return _read(statements, flags, code, Fixed(), {}, Inputs())[0]
 
 
 def resolve(
@@ -56,10 +74,52 @@ def resolve(
     fixed: Fixed | None = None,
     method: str = "",
     extra: Mapping[str, type] = types.MappingProxyType({}),
+    inputs: Inputs = Inputs(),  # noqa: B008
 ) -> Config:
     """Checks every setting, alone and against the others. `fixed` is a stored run's, and `method` the user's name."""
+    fixed = fixed or Fixed()
+    read, (agent, dataset, _, *others), bindings = _read(statements, flags, code, fixed, extra, inputs)
+    values, notes, length = dict(read.values), list(read.notes), read.runner.training_steps
+    with _naming_places(bindings), read.applied():
+        if inputs.data:
+            plan = plan_for_data(agent, read.task, inputs.data, dataset, length, fixed)
+        else:
+            plan = make_plan(agent, read.task, read.emulators.num_training, length, fixed)
+    runner, plan = _rounded(read.runner, plan, values, notes)
+    method = method or methods.own_name(statements.files, bindings, values, bool(code.sources))
+    recorded: dict[str, Any] = {"fixed": plan.fixed, "data": inputs.data, "start": inputs.start}
+    read = dataclasses.replace(read, runner=runner, values=types.MappingProxyType(values), notes=tuple(notes))
+    return Config(
+        **vars(read),
+        plan=plan,
+        dataset=dataset,
+        extra=dict(zip(extra, others, strict=True)),
+        origin=Origin(method=method, code=code.digest, folders=code.folders or None, **recorded),
+        imports=tuple(module for module in statements.imports if not is_library(module)),
+    )
+
+
+def refuse_unused(bindings: Iterable[Binding]) -> None:
+    def cause(component: str) -> str:
+        if flag := {"Dataset": "--dataset", "InitFrom": "--init_from"}.get(component):
+            return f"there is no {flag}"
+        is_section = any(selector.endswith(f".{component}") for selector in settings.SECTIONS)
+        return "it is for another kind of game" if is_section else f"no setting selects @{component}"
+
+    gin_reader.refuse(f"{b.place}: {b.name} would be ignored, because {cause(b.component)}." for b in bindings)
+
+
+def _read(
+    statements: gin_reader.Statements,
+    flags: Sequence[Binding],
+    code: UserCode,
+    fixed: Fixed,
+    extra: Mapping[str, type],
+    inputs: Inputs,
+) -> tuple[TaskConfig, list[Any], dict[str, Binding]]:
+    """With the sections from the agent's on, and the binding that wins for each setting."""
     rainbow_names.refuse(statements.bindings)
-    sections, fixed = {**settings.SECTIONS, **extra}, fixed or Fixed()
+    sections, data = {**settings.SECTIONS, **extra}, inputs.data
     with code.active():
         catalogue = Catalogue(sections)
     bindings = _winning_bindings(statements.bindings, flags, catalogue)
@@ -71,48 +131,45 @@ def resolve(
     values = {f"{c.name}.{name}": value for c, own in in_use.items() for name, value in own.items()}
     notes = [f"{c.name} is your own {c.selector}." for c in in_use if c.is_users and c.name in shipped.CLASSES]
 
-    try:
-        with _applied(code, users):
-            game, preprocessing, runner, gymnasium, emulators, agent, *others = (
-                cls(**given[selector.rpartition(".")[2]]) for selector, cls in sections.items()
-            )
-            name = values[settings.GAME] = games.canonical_name(game.game_name)
+    with _naming_places(bindings), _applied(code, users):
+        game, preprocessing, runner, gymnasium, emulators, *later = (
+            cls(**given[selector.rpartition(".")[2]]) for selector, cls in sections.items()
+        )
+        name = values[settings.GAME] = games.canonical_name(game.game_name)
+        values[settings.KWARGS] = dict(sorted((values[settings.KWARGS] or {}).items())) or None
+        if data:
+            _require_protocol(data, values)
+        if data and name == games.NO_GAME and runner.evaluation_steps:
+            runner, values["Runner.evaluation_steps"] = dataclasses.replace(runner, evaluation_steps=0), 0
+            notes.append("The data set names no game, so nothing is evaluated. --game gives it a simulator.")
+        try:
             if (module := tasks.module_of(name)) and module not in statements.imports:
                 raise UserError(f"Add the line 'import {module}' to a gin file, for the game {name}.")
-            task = tasks.create(game, preprocessing, runner, gymnasium, agent.stack_size, fixed.sticky_probability)
-            plan = make_plan(agent, task, emulators.num_training, runner.training_steps, fixed)
-    except UserError as error:
-        raise UserError(_with_places(errors.message(error), bindings.values())) from None
+            task = tasks.create(game, preprocessing, runner, gymnasium, later[0].stack_size, fixed.sticky_probability)
+        except UserError as error:
+            if not data or runner.evaluation_steps:
+                raise UserError(f"{error}{f' {NO_EVALUATION}' * bool(data)}") from None
+            task = tasks.without_simulator(data, later[0].stack_size, runner.clip_rewards)
+        if data:
+            tasks.require_match(task, data, name)
     if games.is_gym_id(game.game_name):
         notes.append(f"{game.game_name} names the game only. The protocol is the one that the gin files set.")
-    values["Gymnasium.kwargs"] = dict(sorted((values["Gymnasium.kwargs"] or {}).items())) or None
-    values = {setting: value for setting, value in values.items() if tasks.applies(setting, name)}
-    runner, plan = _rounded(runner, plan, values, notes)
-
-    method = method or methods.own_name(statements.files, bindings, values, bool(code.sources))
-    return Config(
-        game=values[settings.GAME],
-        task=task,
-        runner=runner,
-        emulators=emulators,
-        plan=plan,
-        extra=dict(zip(extra, others, strict=True)),
-        values=types.MappingProxyType(values),
-        origin=Origin(method=method, code=code.digest, folders=code.folders or None, fixed=plan.fixed),
-        code=code,
-        imports=tuple(module for module in statements.imports if not is_library(module)),
-        users_bindings=users,
-        unused=tuple(b for b in bindings.values() if b.name not in values and not b.place.is_shipped),
-        notes=tuple(notes),
-    )
+    absent = ("Dataset.",) * (not data) + ("InitFrom.",) * (not inputs.start)
+    values = {key: value for key, value in values.items() if tasks.applies(key, name) and not key.startswith(absent)}
+    unused = tuple(b for b in bindings.values() if b.name not in values and not b.place.is_shipped)
+    if data:  # These are not refused, so that one file serves for collecting and for learning.
+        values = {key: value for key, value in values.items() if key not in settings.OWN_PLAY_ONLY}
+        if idle := [key.rpartition(".")[2] for key in settings.OWN_PLAY_ONLY if key in bindings]:
+            notes.append(f"With a data set, these play no part: {', '.join(idle)}.")
+    config = TaskConfig(name, task, runner, emulators, values, code, users, unused, (*notes, *inputs.notes))
+    return config, later, bindings
 
 
-def refuse_unused(bindings: Iterable[Binding]) -> None:
-    def cause(component: str) -> str:
-        is_section = any(selector.endswith(f".{component}") for selector in settings.SECTIONS)
-        return "it is for another kind of game" if is_section else f"no setting selects @{component}"
-
-    gin_reader.refuse(f"{b.place}: {b.name} would be ignored, because {cause(b.component)}." for b in bindings)
+def _require_protocol(data: Description, values: Mapping[str, Any]) -> None:
+    """The time limit is free, since it now touches only the evaluation."""
+    for name, value in data.settings.items() if data.game != games.NO_GAME else ():
+        if values[name] != value and name != settings.TIME_LIMIT:
+            raise UserError(f"The data set was made with {name} = {value!r}, so that cannot be {values[name]!r}.")
 
 
 def _winning_bindings(written: Sequence[Binding], flags: Sequence[Binding], catalogue: Catalogue) -> dict[str, Binding]:
@@ -137,23 +194,30 @@ def _rounded(
     }
     used = {"Runner.training_steps": schedule.iteration_steps}
     for name, value in (used | {f"CovariateShiftAgent.{name}": value for name, value in of_agent.items()}).items():
-        if values[name] != value:
+        if values.get(name, value) != value:
             values[name] = value
             notes.append(f"{name} is rounded up to {value:,}, a whole number of blocks.")
     if not schedule.updates_due(runner.num_iterations * schedule.iteration_steps):
         notes.append("The run ends within CovariateShiftAgent.min_replay_history, so it makes no update.")
     runner = dataclasses.replace(runner, training_steps=schedule.iteration_steps)
+    of_agent = {name: value for name, value in of_agent.items() if f"CovariateShiftAgent.{name}" in values}
     return runner, dataclasses.replace(plan, settings=dataclasses.replace(plan.settings, **of_agent))
 
 
-def _with_places(message: str, bindings: Iterable[Binding]) -> str:
-    """Adds where the user set each value that `message` speaks of."""
-    return message + "".join(
-        f"\n  {b.place}: {b.name} = {b.value!r}"
-        for b in bindings
-        if not b.place.is_shipped
-        and (re.search(rf"\b{b.parameter}\b", message) or (b.name == settings.GAME and "game" in message))
-    )
+@contextlib.contextmanager
+def _naming_places(bindings: Mapping[str, Binding]) -> Iterator[None]:
+    """Adds where the user set each value that an error speaks of."""
+    try:
+        yield
+    except UserError as error:
+        message = errors.message(error)
+        places = [
+            f"\n  {b.place}: {b.name} = {b.value!r}"
+            for b in bindings.values()
+            if not b.place.is_shipped
+            and (re.search(rf"\b{b.parameter}\b", message) or (b.name == settings.GAME and "game" in message))
+        ]
+        raise UserError(message + "".join(places)) from None
 
 
 @contextlib.contextmanager

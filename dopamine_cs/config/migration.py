@@ -1,4 +1,4 @@
-"""What format 1 stored, in today's form. Its numbers are those of that format, and never follow a default."""
+"""What earlier formats stored, in today's form. The numbers are those of their time, and never follow a default."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 
 from dopamine_cs.config.gin_reader import Reference
 from dopamine_cs.config.origin import Fixed
+from dopamine_cs.config.settings import ATARI_ONLY
 
 _AGENT = "CovariateShiftAgent"
 # What runs did before each of these settings existed.
@@ -19,6 +20,8 @@ _LATER_SETTINGS = {
     "create_atari_environment.mode": None,
     "create_atari_environment.difficulty": None,
     "create_atari_environment.full_action_space": False,
+    "C51.conservative_weight": 0.0,
+    "QRDQN.conservative_weight": 0.0,
 }
 OLD_QUANTILE_TARGET = "QuantileLogRatio.old_target"
 _HEADS = ("value_output/", "value_hidden/", "ratio_hidden/", "ratio_output/")
@@ -26,11 +29,21 @@ _HEADS = ("value_output/", "value_hidden/", "ratio_hidden/", "ratio_output/")
 
 def later_settings(recorded: Collection[str]) -> dict[str, Any]:
     owners = {name.rpartition(".")[0] for name in recorded}
-    return {n: v for n, v in _LATER_SETTINGS.items() if n not in recorded and n.rpartition(".")[0] in owners}
+    later = {n: v for n, v in _LATER_SETTINGS.items() if n not in recorded and n.rpartition(".")[0] in owners}
+    is_atari = "AtariPreprocessing" in owners
+    return {name: value for name, value in later.items() if is_atari or not name.startswith(ATARI_ONLY)}
 
 
-def values(recorded: Mapping[str, Any]) -> dict[str, Any]:
+def inherited(setting: str) -> Any:
+    """What a class of the user's did before its shipped base had this setting."""
+    parameter = setting[setting.rindex(".") :]
+    return next((value for name, value in _LATER_SETTINGS.items() if name.endswith(parameter)), None)
+
+
+def values(recorded: Mapping[str, Any], format: int) -> dict[str, Any]:
     upgraded = {**recorded, **later_settings(recorded)}
+    if format > 1:
+        return upgraded
     if "QuantileLogRatio.kappa" in recorded and "QuantileLogRatio.tempering" not in recorded:
         upgraded[OLD_QUANTILE_TARGET] = True
     # A user's class had its full name if a shipped one had its short one.
@@ -43,12 +56,13 @@ def values(recorded: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def fixed(recorded: Mapping[str, Any], num_actions: int) -> Fixed:
+    """Of format 1, which did not record it."""
     block_steps = min(400, 3200 * recorded[f"{_AGENT}.update_period"] // recorded[f"{_AGENT}.batch_size"])
-    return Fixed(8_000, 0.25, 100_000, max(1, block_steps), _ratio_range(recorded, num_actions))
+    return Fixed(8_000, 0.25, 100_000, max(1, block_steps), _ratio_range(recorded, num_actions), (1.0, 1.0))
 
 
 def weights(by_position: Mapping[str, np.ndarray], names: Collection[str]) -> dict[str, np.ndarray]:
-    """`names` are those of today's model, or of its optimiser."""
+    """Format 1 listed them by position. `names` are those of today's model, or of its optimiser."""
     has_nature_torso = any(name.startswith("main_torso/conv3/") for name in names)
 
     def place(name: str) -> int:
@@ -61,7 +75,7 @@ def weights(by_position: Mapping[str, np.ndarray], names: Collection[str]) -> di
 
 
 def trainer_state(state: Mapping[str, Any], names: Mapping[str, Collection[str]], replay: list[dict]) -> dict[str, Any]:
-    """The clock was the number of frames added, which the name of the manifest's last chunk ends with."""
+    """In format 1 the clock was the number of frames added, which the name of the manifest's last chunk ends with."""
     steps = int(replay[-1]["file"].removesuffix(".npz").rpartition("_")[2]) if replay else 0
     return {**state, **{part: weights(state[part], names[part]) for part in names}, "steps": steps}
 

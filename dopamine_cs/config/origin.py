@@ -9,6 +9,7 @@ import dopamine_cs
 from dopamine_cs.base import files
 from dopamine_cs.base.checks import CheckedFields, Count, Fraction, Positive
 from dopamine_cs.base.errors import UserError
+from dopamine_cs.config.descriptions import Description, Start
 
 CONFIG_HEADER = "# Every setting of this run, written by dopamine_cs"
 UNRECORDED = "unrecorded"  # The code of a run that is older than digests.
@@ -21,8 +22,9 @@ class Fixed(CheckedFields):
     reseed_steps: Count = 8_000  # A reseed costs as much as 250 steps, and a longer interval makes resuming slower.
     sticky_probability: Fraction = 0.25
     segment_frames: Count = 100_000
-    block_steps: Count | None = None  # At most. This and the range follow from the settings if they are None.
+    block_steps: Count | None = None  # At most. This and the ranges follow from the settings if they are None.
     ratio_range: tuple[Positive, ...] | None = None
+    behaviour_range: tuple[Positive, ...] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +35,14 @@ class Origin(CheckedFields):
     code: str = ""  # The digest of the user's modules, if there are any.
     folders: tuple[str, ...] | None = None  # Where those were found.
     fixed: Fixed = dataclasses.field(default_factory=Fixed)
+    data: Description | None = None
+    start: Start | None = None
 
     def lines(self) -> list[str]:
         fields = dataclasses.asdict(self)
-        fixed = fields.pop("fixed")
-        return [f"{CONFIG_HEADER}.", f"# Origin: {json.dumps(fields)}", f"# Fixed: {json.dumps(fixed)}"]
+        parts = {name.capitalize(): fields.pop(name) for name in ("fixed", "data", "start")}
+        lines = [f"# {name}: {json.dumps(part)}" for name, part in {"Origin": fields, **parts}.items() if part]
+        return [f"{CONFIG_HEADER}.", *lines]
 
 
 def read(file: pathlib.Path) -> Origin | None:
@@ -45,12 +50,14 @@ def read(file: pathlib.Path) -> Origin | None:
     text = file.read_text("utf-8", "replace") if file.is_file() else ""
     if not (header := re.search(rf"{CONFIG_HEADER} ?([\d.]*\d)?", text)):
         return None
-    lines = dict(re.findall("^# (Origin|Fixed): (.*)", text, re.MULTILINE))
+    lines = dict(re.findall("^# (Origin|Fixed|Data|Start): (.*)", text, re.MULTILINE))
     if not lines:
         return Origin(header[1] or "", format=1, code=UNRECORDED)
     try:
         fields = json.loads(lines["Origin"])
         files.require_known_format(fields["format"], file)
+        for name, kind in ("Data", Description), ("Start", Start):
+            fields[name.lower()] = kind(**json.loads(lines[name])) if name in lines else None
         return Origin(**fields, fixed=Fixed(**json.loads(lines["Fixed"])))
     except (ValueError, KeyError, TypeError):
-        raise UserError(f"{file} has a damaged or missing line '# Origin: ...' or '# Fixed: ...'.") from None
+        raise UserError(f"{file} has a damaged or missing line under its first, such as '# Origin: ...'.") from None

@@ -4,9 +4,13 @@ import dataclasses
 import math
 from typing import Any
 
+import numpy as np
+
 from dopamine_cs.base.errors import UserError
+from dopamine_cs.config.descriptions import Description, over_uniform
 from dopamine_cs.config.origin import Fixed
-from dopamine_cs.config.settings import AgentSettings
+from dopamine_cs.config.settings import AgentSettings, DatasetSettings
+from dopamine_cs.environments import policies
 from dopamine_cs.environments.task import Task
 from dopamine_cs.learning.categorical_ratios import CategoricalRatio
 from dopamine_cs.learning.ratio_base import RatioModel, RatioProblem
@@ -16,6 +20,7 @@ from dopamine_cs.replay.tile_store import TileStore
 
 _BLOCK_SAMPLES = 3200  # A block cannot be interrupted, and a run must stop within seconds.
 _ROUNDING_TOLERANCE = 0.01
+_ANY_BEHAVIOUR = (0.5, 2.0)  # Stands in while the settings are checked.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,8 +74,15 @@ class Plan:
 
     def create_ratio_model(self) -> RatioModel | None:
         settings, given = self.settings, (self.settings.quotient_epsilon, self.settings.ratio_discount_factor)
-        problem = RatioProblem(self.task.num_actions, *given, self.fixed.ratio_range)
-        return None if settings.ratio_model is None else settings.ratio_model(problem)
+        ranges = self.fixed.ratio_range, self.fixed.behaviour_range or _ANY_BEHAVIOUR
+        return settings.ratio_model and settings.ratio_model(RatioProblem(self.task.num_actions, *given, *ranges))
+
+    def under_behaviour(self, behaviour_range: tuple[float, ...] | None) -> "Plan":
+        """With the ranges fixed, unless mu is yet to be estimated. Those of a stored run stay."""
+        fixed = dataclasses.replace(self.fixed, behaviour_range=self.fixed.behaviour_range or behaviour_range)
+        model = dataclasses.replace(self, fixed=fixed).create_ratio_model()  # It checks its own settings.
+        ratio_range = model.range if isinstance(model, CategoricalRatio) and fixed.behaviour_range else None
+        return dataclasses.replace(self, fixed=dataclasses.replace(fixed, ratio_range=ratio_range))
 
 
 def make_plan(
@@ -78,12 +90,7 @@ def make_plan(
 ) -> Plan:
     """Checks the settings against each other and the task. With no `iteration_steps`, any length will do."""
     fixed = fixed or Fixed()
-    _require_fitting_network(settings.network.cls, task.frame_shape)
-    largest = fixed.block_steps or min(
-        task.largest_block, _BLOCK_SAMPLES * settings.update_period // settings.batch_size
-    )
-    periods = (settings.min_replay_history, settings.target_update_period, iteration_steps)
-    schedule = Schedule.fit(lanes, settings.update_period, *periods, largest)
+    schedule = _schedule(settings, task, lanes, iteration_steps, fixed)
     block, look_ahead = schedule.block_steps, settings.update_horizon * lanes
     smallest = block + look_ahead + task.stack_size * lanes
     if settings.replay_capacity < max(smallest, settings.min_replay_history):
@@ -113,10 +120,43 @@ def make_plan(
         longest_segment=fixed.segment_frames,
         frame_dtype=task.frame_dtype,
     )
-    plan = Plan(settings, task, fixed, schedule, layout)
-    _, model = settings.value_model(), plan.create_ratio_model()  # Each checks its own settings.
-    ratio_range = model.range if isinstance(model, CategoricalRatio) else None
-    return dataclasses.replace(plan, fixed=dataclasses.replace(fixed, block_steps=block, ratio_range=ratio_range))
+    epsilon, actions = min(settings.behaviour_epsilons), task.num_actions
+    least, most = (policies.probability(np.array(is_greedy), epsilon, actions) for is_greedy in (False, True))
+    plan = Plan(settings, task, dataclasses.replace(fixed, block_steps=block), schedule, layout)
+    return plan.under_behaviour(over_uniform(float(least or most), float(most), actions))
+
+
+def plan_for_data(
+    settings: AgentSettings, task: Task, data: Description, used: DatasetSettings, iteration_steps: int, fixed: Fixed
+) -> Plan:
+    settings = dataclasses.replace(settings, min_replay_history=0)
+    schedule, rows = _schedule(settings, task, 1, iteration_steps, fixed), min(used.steps or data.rows, data.rows)
+    layout = Layout(
+        capacity=round_up(rows, data.lanes) + settings.update_horizon * data.lanes,
+        lanes=data.lanes,
+        block_steps=data.lanes,
+        store=TileStore if data.is_tiled else RowStore,
+        frame_shape=data.frame_shape,
+        stack_size=task.stack_size,
+        horizon=settings.update_horizon,
+        bytes_per_frame=0,
+        longest_segment=data.segment_rows,
+        frame_dtype=data.frame_dtype,
+        holds_data_set=True,
+    )
+    layout = dataclasses.replace(layout, bytes_per_frame=layout.record_bytes + data.dictionary_bytes / data.rows)
+    plan = Plan(settings, task, dataclasses.replace(fixed, block_steps=schedule.block_steps), schedule, layout)
+    return plan.under_behaviour(None if used.estimate_behaviour else data.behaviour_range)
+
+
+def _schedule(settings: AgentSettings, task: Task, lanes: int, iteration_steps: int, fixed: Fixed) -> Schedule:
+    _require_fitting_network(settings.network.cls, task.frame_shape)
+    settings.value_model()  # It checks its own settings.
+    by_samples = _BLOCK_SAMPLES * settings.update_period // settings.batch_size
+    periods = (settings.min_replay_history, settings.target_update_period, iteration_steps)
+    return Schedule.fit(
+        lanes, settings.update_period, *periods, fixed.block_steps or min(task.largest_block, by_samples)
+    )
 
 
 def _require_fitting_network(network: Any, shape: tuple[int, ...]) -> None:

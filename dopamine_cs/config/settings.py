@@ -104,6 +104,22 @@ class EmulatorSettings:
 
 
 @dataclasses.dataclass(frozen=True)
+class DatasetSettings:
+    path: str | None = changes_no_result(None)
+    digest: str | None = None
+    steps: Count | None = None  # None: all.
+    estimate_behaviour: bool = False  # Even where it was recorded.
+    behaviour_floor: Annotated[float, Range(1e-6, 1)] = 0.01  # As a share of a uniform policy's probability.
+    cloning_updates: Count = 2_000
+
+
+@dataclasses.dataclass(frozen=True)
+class InitFromSettings:
+    run: str | None = changes_no_result(None)
+    digest: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
 class AgentSettings(CheckedFields):
     gamma: Fraction = 0.99
     update_horizon: Annotated[int, Range(1, 100)] = 1
@@ -166,8 +182,21 @@ SECTIONS = {
     "dopamine_cs.Gymnasium": GymnasiumSettings,
     "dopamine_cs.Emulators": EmulatorSettings,
     "dopamine_cs.CovariateShiftAgent": AgentSettings,
+    "dopamine_cs.Dataset": DatasetSettings,
+    "dopamine_cs.InitFrom": InitFromSettings,
 }
 GAME, SEED, LENGTH = "create_atari_environment.game_name", "Runner.seed", "Runner.num_iterations"
+DATASET, DATA_DIGEST, INIT_FROM, INIT_DIGEST = "Dataset.path", "Dataset.digest", "InitFrom.run", "InitFrom.digest"
+TIME_LIMIT, KWARGS = "Runner.max_steps_per_episode", "Gymnasium.kwargs"
+# The beginnings of names. A protocol has the rules of play, and how the agent sees it.
+ATARI_ONLY, GYMNASIUM_ONLY = ("create_atari_environment.", "AtariPreprocessing."), ("Gymnasium.",)
+PROTOCOL = (*ATARI_ONLY, *GYMNASIUM_ONLY, TIME_LIMIT)
+SHOWN_ONLY = ("AtariPreprocessing.screen_size", "AtariPreprocessing.terminal_on_life_loss")  # They change no score.
+OWN_PLAY_ONLY = (
+    "Emulators.num_training",
+    *(f"CovariateShiftAgent.{name}" for name in ("min_replay_history", "epsilon_train", "epsilon_decay_period")),
+    *(f"CovariateShiftAgent.{name}" for name in ("replay_capacity", "entry_priority", "replay_bytes_per_frame")),
+)
 WITHOUT_EFFECT = frozenset(
     f"{selector.rpartition('.')[2]}.{field.name}"
     for selector, section in SECTIONS.items()

@@ -3,7 +3,9 @@
 import dataclasses
 from typing import Any
 
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import settings
+from dopamine_cs.config.descriptions import Description
 from dopamine_cs.config.gin_reader import Place, Statements
 from dopamine_cs.environments import games
 from dopamine_cs.environments.emulators import AtariTask, Protocol
@@ -27,8 +29,21 @@ def create(
     return AtariTask.of(Protocol(games.rom_id(rules.pop("game_name")), **rules), stack_size or 4, clips is not False)
 
 
+def without_simulator(data: Description, stack_size: int | None, clips_rewards: bool | None) -> Task:
+    is_like_atari = data.is_tiled  # Only screens are.
+    stack_size = stack_size or (4 if is_like_atari else 1)
+    return Task(data.num_actions, data.frame_shape, stack_size, None, data.frame_dtype, bool(clips_rewards))
+
+
+def require_match(task: Task, data: Description, game: str) -> None:
+    ours, theirs = ((each.num_actions, each.frame_dtype, each.frame_shape) for each in (task, data))
+    if ours != theirs:
+        has = "{} actions and {} observations of shape {}".format
+        raise UserError(f"The game {game} has {has(*ours)}, but the data set has {has(*theirs)}.")
+
+
 def applies(setting: str, game: str) -> bool:
-    others = ("Gymnasium.",) if games.is_atari(game) else ("create_atari_environment.", "AtariPreprocessing.")
+    others = settings.GYMNASIUM_ONLY if games.is_atari(game) else settings.ATARI_ONLY
     return setting == settings.GAME or not setting.startswith(others)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import gin
 
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import gin_reader, rainbow_names, settings, shipped, tasks
 from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.plan import Plan, make_plan
@@ -33,6 +34,8 @@ def register() -> None:
 
 def read_plan(num_actions: int, overrides: dict[str, Any]) -> Plan:
     rainbow_names.refuse_bindings_in_gin()
+    if _bindings(settings.DatasetSettings) or _bindings(settings.InitFromSettings):
+        raise UserError("Dataset and InitFrom need python -m dopamine_cs.train. Dopamine's Runner would ignore them.")
     agent = AgentSettings(**gin.get_bindings(AgentSettings) | overrides)
     choices: dict[str, Any] = {name: _with_bindings(value) for name, value in vars(agent).items() if callable(value)}
     task = dataclasses.replace(read_task(agent.stack_size), num_actions=num_actions)

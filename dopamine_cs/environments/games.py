@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import os
 import pathlib
 import re
 
@@ -10,6 +11,7 @@ from ale_py import ALEInterface, LoggerMode, roms
 
 from dopamine_cs.base.errors import UserError, did_you_mean
 
+NO_GAME = "NoSimulator"  # That of a data set which names none.
 THESIS_GAMES = ("Seaquest", "Breakout", "Asterix", "Pong")
 MINATAR_GAMES = tuple(f"MinAtar/{name}-v1" for name in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"))
 _GYM_ID = re.compile(r"(?:ale_py:)?(?:ALE/)?(?P<game>.+?)(?:NoFrameskip|Deterministic)?(?:-v\d)?", re.IGNORECASE)
@@ -20,7 +22,7 @@ def canonical_name(name: str) -> str:
     """An Atari game as Dopamine spells it, such as MsPacman, or else a Gymnasium id. It imports no task's module."""
     if is_atari(name):
         return _camel_case(rom_id(name))
-    if known := {env_id.lower(): env_id for env_id in _gymnasium_ids()}.get(name.strip().lower()):
+    if known := {env_id.lower(): env_id for env_id in [*_gymnasium_ids(), NO_GAME]}.get(name.strip().lower()):
         return known
     if not re.fullmatch(r"[\w.]+:[\w./-]+|[\w./-]+-v\d+", name.strip()):
         raise unknown(name)
@@ -39,6 +41,13 @@ def split_id(name: str) -> tuple[str, str]:
 
 def for_a_path(name: str) -> str:
     return re.sub("[/:]", "-", name)
+
+
+def filled_in(pattern: str, game: str, seed: int) -> pathlib.Path:
+    """An absolute path. In a game's name, / and : become -, unless only the path that keeps them exists."""
+    seeded = os.path.expanduser(pattern).replace("{seed}", str(seed))
+    paths = [pathlib.Path(os.path.abspath(seeded.replace("{game}", name))) for name in (for_a_path(game), game)]
+    return next(filter(os.path.exists, paths), paths[0])
 
 
 def unknown(name: str) -> UserError:

@@ -23,9 +23,18 @@ def behave(
     greedy: Greedy, epsilons: np.ndarray, num_actions: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each lane's action under its own epsilon, and mu(action | state)."""
+    best = preferred(greedy, epsilons)
+    actions = choose_actions(best.__getitem__, epsilons, num_actions, epsilons < 1, rng)
+    return actions, probability(actions == best, epsilons, num_actions)
+
+
+def preferred(greedy: Greedy, epsilons: np.ndarray) -> np.ndarray:
+    """Each lane's greedy action, or -1 where it plays at random."""
     best = np.full(len(epsilons), -1)
-    informed = epsilons < 1
-    if informed.any():
-        best[informed] = greedy(np.flatnonzero(informed))
-    actions = choose_actions(best.__getitem__, epsilons, num_actions, informed, rng)
-    return actions, epsilons / num_actions + (1 - epsilons) * (actions == best)
+    if len(informed := np.flatnonzero(epsilons < 1)):
+        best[informed] = greedy(informed)
+    return best
+
+
+def probability(is_greedy: np.ndarray, epsilon: np.ndarray | float, num_actions: int) -> np.ndarray:
+    return epsilon / num_actions + (1 - epsilon) * is_greedy

@@ -27,6 +27,8 @@ class Sizes(Protocol):
     def block_steps(self) -> int: ...
     @property
     def reserved_bytes(self) -> int: ...
+    @property
+    def size_setting(self) -> tuple[str, int]: ...
     def with_capacity(self, capacity: int) -> "Sizes": ...
 
 
@@ -91,7 +93,7 @@ def require_fit(layout: Sizes, limit: float, where: str, gpu: bool = False) -> N
         return
     capacities = range(layout.block_steps, layout.capacity, layout.block_steps)
     fitting = bisect.bisect(capacities, limit, key=lambda n: needed_bytes(layout.with_capacity(n), gpu))
-    advice = f"CovariateShiftAgent.replay_capacity = {capacities[fitting - 1]}" if fitting else "No replay"
+    advice = "{} = {}".format(*layout.with_capacity(capacities[fitting - 1]).size_setting) if fitting else "No replay"
     growth = f", which a GPU's allocator spreads over {needed / 1e9:.1f} GB" if gpu else ""
     raise UserError(
         f"A replay of {layout.capacity:,} frames needs {layout.reserved_bytes / 1e9:.1f} GB, and the rest of the "

@@ -12,10 +12,19 @@ from dopamine_cs.learning import distributions
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
 
 CategoricalLoss = Literal["kl", "cramer"]
+_WIDEST_BY_BEHAVIOUR = np.log(1000)
+
+
+def _log_range(problem: RatioProblem, exponent: float) -> tuple[float, float]:
+    """Under a uniform mu that of the thesis. No other mu moves an end past 1/1000 or 1000."""
+    epsilon = problem.quotient_epsilon
+    low, high = exponent * np.log([epsilon, problem.num_actions * (1 - epsilon) + epsilon])
+    rarest, commonest = exponent * np.log(problem.behaviour_range)
+    return min(low, max(low - commonest, -_WIDEST_BY_BEHAVIOUR)), max(high, min(high - rarest, _WIDEST_BY_BEHAVIOUR))
 
 
 class CategoricalRatio(RatioModel):
-    """The range is [eps^a, (A(1 - eps) + eps)^a] for a = `symmetric_exponent`, unless an end is set."""
+    """The range's ends are the least and the most of rho, to the power `symmetric_exponent`, unless they are set."""
 
     def __init__(
         self,
@@ -27,10 +36,8 @@ class CategoricalRatio(RatioModel):
         loss: CategoricalLoss = "kl",
     ):
         super().__init__(problem)
-        epsilon = problem.quotient_epsilon
-        log_low = np.log(ratio_min) if ratio_min else symmetric_exponent * np.log(epsilon)
-        greedy_rho = problem.num_actions * (1 - epsilon) + epsilon
-        log_high = np.log(ratio_max) if ratio_max else symmetric_exponent * np.log(greedy_rho)
+        log_low, log_high = _log_range(problem, symmetric_exponent)
+        log_low, log_high = np.log(ratio_min) if ratio_min else log_low, np.log(ratio_max) if ratio_max else log_high
         if not -distributions.WIDEST_LOG_RANGE < log_low < 0 < log_high < distributions.WIDEST_LOG_RANGE:
             raise UserError(
                 f"{type(self).__name__}'s range must start below 1 and end above it, within e^-60 and e^60, but "

@@ -32,6 +32,7 @@ class UpdateRule:
     ratio_loss_weight: float
     double_q: bool = False
     fixed_policy: Policy | None = None  # If the target policy is given, only its ratio is learned.
+    behaviour: Callable[[tf.Tensor], tf.Tensor] | None = None  # mu of each action, in place of the stored one.
 
 
 class UpdateResult(NamedTuple):
@@ -79,13 +80,13 @@ class Learner:
             greedy = highest((self.average.model if self.average else self.target).q_values(ratio.state))
         else:
             greedy = highest(self.target.value_model.q_values(network.value_head(features)))
-        problem = model.problem
+        problem, mu = model.problem, ratio.behaviour_probability
+        if self.rule.behaviour:
+            mu = tf.gather(self.rule.behaviour(ratio.state), ratio.action, batch_dims=1)
         batch = {
             "arrival_state": ratio.next_state,
             "source": network.ratio_head(features),
-            "rho": policy_quotient(
-                ratio.action == greedy, ratio.behaviour_probability, problem.quotient_epsilon, problem.num_actions
-            ),
+            "rho": policy_quotient(ratio.action == greedy, mu, problem.quotient_epsilon, problem.num_actions),
             "first": ratio.first,
             "valid": 1 - tf.cast(ratio.terminal, tf.float32),
         }
@@ -106,9 +107,15 @@ class Learner:
         with tf.GradientTape() as tape:
             features = self._features(batch)
             if "state" in batch:
-                outputs = _of_action(training_mode.in_training(network.value_head, features["state"]), batch["action"])
-                value_loss = self.online.value_model.loss(outputs, bootstrap, batch["reward"], batch["discount"])
+                value_model, action = self.online.value_model, batch["action"]
+                outputs = training_mode.in_training(network.value_head, features["state"])
+                value_loss = value_model.loss(
+                    _of_action(outputs, action), bootstrap, batch["reward"], batch["discount"]
+                )
                 loss = metrics["value_loss"] = tf.reduce_mean(value_loss * batch["weight"])
+                if value_model.conservative_weight:
+                    gap = tf.reduce_mean(value_model.conservative_gap(outputs, action) * batch["weight"])
+                    loss, metrics["conservative_gap"] = loss + value_model.conservative_weight * gap, gap
                 per_sample["value_loss"] = value_loss
             if model is not None:
                 arrival, valid = ratio_head(features["arrival_state"]), batch["valid"]

@@ -29,6 +29,7 @@ class Model:
         """With `separate_ratio_torso`, the ratio head is that of a second network, whose value head is never built."""
         self.value_model, self.ratio_model, self.state = value_model, ratio_model, state
         self.has_frozen_torso = False
+        self.inherited_torsos: list[str] = []  # By prefix. They keep the statistics that they were trained with.
         ratio_bias = None if ratio_model is None else ratio_model.initial_outputs()
         is_separate = separate_ratio_torso and ratio_model is not None
         blank, callers_state = tf.zeros([1, *state.shape], state.dtype), random.getstate()
@@ -78,8 +79,9 @@ class Model:
             mine.assign(theirs)
 
     def adapt(self, sample_states: Callable[[], tf.Tensor]) -> None:
-        for network in () if self.has_frozen_torso else self.networks.values():
-            network.adapt(sample_states)
+        for prefix, network in self.networks.items():
+            if not self.has_frozen_torso and prefix not in self.inherited_torsos:
+                network.adapt(sample_states)
 
     def q_values(self, states: tf.Tensor) -> tf.Tensor:
         return self.value_model.q_values(self.network.value_head(self.network.torso(states)))

@@ -18,6 +18,7 @@ class RatioProblem:
     quotient_epsilon: float
     discount: float
     ratio_range: tuple[float, ...] | None = None  # That which a stored run's categorical model had.
+    behaviour_range: tuple[float, ...] = (1.0, 1.0)  # The least and the most of mu(a|s), over a uniform policy's.
 
 
 class RatioBatch(NamedTuple):

@@ -122,13 +122,17 @@ class DenseTorso(Torso):
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
         standardized = (tf.cast(states, tf.float32) - self.mean.value) * self.scale.value
-        return self.dense(tf.reshape(standardized, [-1, math.prod(states.shape[1:])]))
+        return self.dense(_flat(standardized))
 
 
 def _with_strongest(features: tf.Tensor, matches: tf.Tensor) -> tf.Tensor:
     """Adds each pattern's best match, so that what is learned in one place holds in all."""
     strongest = tf.nn.max_pool2d(matches, matches.shape[1:3], 1, "VALID") * _PATTERN_GAIN
-    return tf.concat([tf.reshape(x, [-1, math.prod(x.shape[1:])]) for x in (features, strongest)], axis=1)
+    return tf.concat([_flat(features), _flat(strongest)], axis=1)
+
+
+def _flat(batch: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(batch, [-1, math.prod(batch.shape[1:])])
 
 
 def _with_channels(states: tf.Tensor) -> tf.Tensor:

@@ -12,6 +12,7 @@ from dopamine_cs.learning import distributions
 
 class ValueModel(abc.ABC):
     num_outputs: int  # Per action.
+    conservative_weight = 0.0
 
     @abc.abstractmethod
     def q_values(self, outputs: tf.Tensor) -> tf.Tensor:
@@ -25,15 +26,25 @@ class ValueModel(abc.ABC):
         """Metrics of the targets that the model cannot hold."""
         return {}
 
+    def conservative_gap(self, outputs: tf.Tensor, actions: tf.Tensor) -> tf.Tensor:
+        """CQL's penalty (Kumar et al., 2020, eq. 4), against actions that the data lacks. [B, actions, N] -> [B]."""
+        return distributions.cross_entropy(tf.one_hot(actions, outputs.shape[1]), self.q_values(outputs))
+
 
 class C51(ValueModel):
     """Bellemare et al. (2017). `vmin` defaults to -vmax."""
 
-    def __init__(self, num_atoms: AtomCount = 51, vmin: float | None = None, vmax: float = 10.0):
+    def __init__(
+        self,
+        num_atoms: AtomCount = 51,
+        vmin: float | None = None,
+        vmax: float = 10.0,
+        conservative_weight: NonNegative = 0.0,
+    ):
         vmin = -vmax if vmin is None else vmin
         if vmin >= vmax:
             raise UserError(f"C51.vmin ({vmin}) must be below C51.vmax ({vmax}).")
-        self.num_outputs = num_atoms
+        self.num_outputs, self.conservative_weight = num_atoms, conservative_weight
         self.atoms = np.linspace(vmin, vmax, num_atoms, dtype=np.float32)
 
     def q_values(self, outputs: tf.Tensor) -> tf.Tensor:
@@ -55,8 +66,10 @@ class C51(ValueModel):
 class QRDQN(ValueModel):
     """Dabney et al. (2018)."""
 
-    def __init__(self, num_quantiles: AtomCount = 200, kappa: NonNegative = 1.0):
-        self.num_outputs = num_quantiles
+    def __init__(
+        self, num_quantiles: AtomCount = 200, kappa: NonNegative = 1.0, conservative_weight: NonNegative = 0.0
+    ):
+        self.num_outputs, self.conservative_weight = num_quantiles, conservative_weight
         self._kappa = kappa
 
     def q_values(self, outputs: tf.Tensor) -> tf.Tensor:

@@ -44,15 +44,16 @@ class ReplayBuffer:
         """Restoring takes every chunk from this frame on."""
         return self.layout.oldest_segment_start(self.added)
 
-    def encode(self, block: Steps) -> Chunk:
-        """The chunk that must be added next."""
+    def encode(self, block: Steps, coded_frames: dict[str, np.ndarray] | None = None) -> Chunk:
+        """The chunk that must be added next. `coded_frames` spare the store's own coding."""
         ticks = np.arange(len(block.first))[:, None]
         episode_start = np.maximum.accumulate(np.where(block.first, ticks, -1 - self._last_age))
         # With a stack of one, the age must still tell first frames from the rest.
         age = np.minimum(ticks - episode_start, self.layout.stack_size)
         marks = np.stack([block.action, age, block.terminal, block.cut], -1).astype(np.uint8).reshape(-1, 4)
         numbers = np.stack([block.reward, block.behaviour_probability], -1).astype(np.float32).reshape(-1, 2)
-        return Chunk(self.added, self.frames.encode(self.added, block.frame) | {"marks": marks, "numbers": numbers})
+        frames = coded_frames or self.frames.encode(self.added, block.frame)
+        return Chunk(self.added, frames | {"marks": marks, "numbers": numbers})
 
     def add(self, chunk: Chunk) -> None:
         slots, marks = self.slots(np.arange(chunk.start, chunk.end)), chunk.arrays["marks"]
@@ -115,6 +116,9 @@ class ReplayBuffer:
 
     def is_first(self, slots: tf.Tensor) -> tf.Tensor:
         return self._read_marks(slots)[:, AGE] == 0
+
+    def actions(self, slots: tf.Tensor) -> tf.Tensor:
+        return self._read_marks(slots)[:, ACTION]
 
     def states(self, slots: tf.Tensor) -> tf.Tensor:
         ticks_back = tf.range(self.layout.stack_size - 1, -1, -1)

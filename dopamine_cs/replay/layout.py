@@ -19,9 +19,17 @@ class Layout:
     bytes_per_frame: float  # The memory to reserve; the store grows if that proves too little.
     longest_segment: int
     frame_dtype: str = "uint8"
+    holds_data_set: bool = False  # And after it the ticks that its last steps look ahead to.
 
     def with_capacity(self, capacity: int) -> "Layout":
         return dataclasses.replace(self, capacity=capacity)
+
+    @property
+    def size_setting(self) -> tuple[str, int]:
+        """What a user sets to get this capacity."""
+        if self.holds_data_set:
+            return "Dataset.steps", max(1, self.capacity - self.horizon * self.lanes)
+        return "CovariateShiftAgent.replay_capacity", self.capacity
 
     @property
     def segment_frames(self) -> int:

@@ -47,6 +47,13 @@ class SumTree:
             slots = slots * BRANCHES + tf.reduce_min(tf.where(filled & ~passed, position, last_filled), axis=1)
         return slots
 
+    def fill(self, priorities: np.ndarray) -> None:
+        """Sets every slot at once, from the host."""
+        for level in self._levels:
+            children = np.pad(priorities.astype(np.float32), (0, level.shape[0] * BRANCHES - len(priorities)))
+            level.assign(children.reshape(-1, BRANCHES))
+            priorities = children.reshape(-1, BRANCHES).sum(axis=1)
+
     def snapshot(self, slots: int) -> dict[str, np.ndarray]:
         """The nodes above the first `slots` leaves; the others are zero."""
         levels = {}

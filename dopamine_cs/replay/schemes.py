@@ -23,6 +23,9 @@ class UniformDraws:
     def draw(self, random_numbers: tf.Tensor) -> tf.Tensor:
         return random_numbers
 
+    def open_all(self) -> None:
+        """Makes all that is stored and whole equally likely."""
+
     def snapshot(self) -> dict[str, np.ndarray]:
         return {}
 
@@ -40,6 +43,9 @@ class ProportionalDraws:
 
     def draw(self, random_numbers: tf.Tensor) -> tf.Tensor:
         return self.tree.draw(random_numbers)
+
+    def open_all(self) -> None:
+        self.tree.fill(self._replay.drawable(np.arange(self._replay.added)))
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return self.tree.snapshot(self._replay.stored) | {"largest": np.asarray(self.largest.numpy())}
@@ -69,6 +75,9 @@ class ReplayScheme:
 
     def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
         """Gives entry priorities to the `drawable` slots, and closes the others."""
+
+    def refresh(self, slots: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
+        """Brings priorities up to date in turn, where no new steps arrive to be given fresh ones."""
 
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
         """Takes the per-sample results of a block of updates."""
@@ -103,6 +112,9 @@ class RatioScheme(ReplayScheme):
 
     def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
         self._set(slots, tf.fill(slots.shape, self.draws.largest) if self._enters_at_largest else ratio(), drawable)
+
+    def refresh(self, slots: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
+        self._set(slots, ratio())
 
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
         # c(s') belongs to the next transition. After a terminal that one is a first state, and stays at 1.

@@ -2,13 +2,14 @@
 
 import abc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import tensorflow as tf
 
 from dopamine_cs.base.steps import Chunk, stack_frames
+from dopamine_cs.replay import rows
 from dopamine_cs.replay.tables import Table
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ class ObservationStore(abc.ABC):
     def reserve(self) -> None:  # noqa: B027
         """Takes now all the memory that it expects to need."""
 
+    def reserve_for(self, segments: Sequence[Mapping[str, int]]) -> None:  # noqa: B027
+        """The same, where it is known how many bytes each array of each segment has."""
+
 
 class RowStore(ObservationStore):
     """Each observation's own bytes, or its bits if it is boolean. All but uint8 comes back as float32."""
@@ -59,23 +63,21 @@ class RowStore(ObservationStore):
 
     @staticmethod
     def slot_bytes(layout: "Layout") -> int:
-        bits = 1 if layout.frame_dtype == "bool" else 8 * np.dtype(layout.frame_dtype).itemsize
-        return math.ceil(math.prod(layout.frame_shape) * bits / 8)
+        return rows.row_bytes(layout.frame_shape, layout.frame_dtype)
 
     def encode(self, start: int, frames: np.ndarray) -> dict[str, np.ndarray]:
-        rows = np.ascontiguousarray(frames, self._dtype).reshape(-1, self._size)
-        return {"frames": np.packbits(rows, axis=1) if self._dtype == np.bool_ else rows.view(np.uint8)}
+        return {"frames": rows.encode(frames, self._shape, self._dtype.name)}
 
     def add(self, chunk: Chunk, slots: np.ndarray) -> None:
         self._rows.write(slots, chunk.arrays["frames"])
 
     def gather(self, slots: tf.Tensor, visible: tf.Tensor) -> tf.Tensor:
-        rows = tf.unstack(self._rows.read(slots) * tf.cast(visible[..., None], tf.uint8), axis=1)
-        return stack_frames([tf.reshape(self._decode(part), [-1, *self._shape]) for part in rows], tf)
+        frames = tf.unstack(self._rows.read(slots) * tf.cast(visible[..., None], tf.uint8), axis=1)
+        return stack_frames([tf.reshape(self._decode(part), [-1, *self._shape]) for part in frames], tf)
 
-    def _decode(self, rows: tf.Tensor) -> tf.Tensor:
+    def _decode(self, coded: tf.Tensor) -> tf.Tensor:
         if self._dtype == np.bool_:
-            return tf.reshape(tf.gather(_BITS, tf.cast(rows, tf.int32)), [-1, 8 * rows.shape[1]])[:, : self._size]
+            return tf.reshape(tf.gather(_BITS, tf.cast(coded, tf.int32)), [-1, 8 * coded.shape[1]])[:, : self._size]
         if self._dtype == np.uint8:
-            return rows
-        return tf.cast(tf.bitcast(tf.reshape(rows, [-1, self._dtype.itemsize]), self._dtype), tf.float32)
+            return coded
+        return tf.cast(tf.bitcast(tf.reshape(coded, [-1, self._dtype.itemsize]), self._dtype), tf.float32)

@@ -67,11 +67,11 @@ class Pool:
 
     def __init__(self, size: float, width: int, dtype: tf.DType, xla: bool, free_bytes: Callable[[], float]):
         """`size` is in bytes."""
-        self._page_bytes = PAGE_ROWS * width * dtype.size
+        self.page_bytes = PAGE_ROWS * width * dtype.size
         self._new_table = lambda pages: Table(1 + pages * PAGE_ROWS, width, dtype, xla)
         self._xla = xla
         self._free_bytes = free_bytes
-        self._free_pages = list(range(int(size // self._page_bytes) + 2))  # A heap: reusing low pages commits least.
+        self._free_pages = list(range(int(size // self.page_bytes) + 2))  # A heap: reusing low pages commits least.
         self.table = self._new_table(len(self._free_pages))
         self.table.write(np.zeros(1), np.zeros((1, width), dtype.as_numpy_dtype))
         self._pages_by_segment: collections.deque[list[int]] = collections.deque()
@@ -79,7 +79,7 @@ class Pool:
 
     @property
     def bytes_in_use(self) -> int:
-        return sum(map(len, self._pages_by_segment)) * self._page_bytes
+        return sum(map(len, self._pages_by_segment)) * self.page_bytes
 
     def open_segment(self) -> None:
         self._pages_by_segment.append([])
@@ -103,12 +103,14 @@ class Pool:
     def addresses(self, numbers: np.ndarray) -> np.ndarray:
         """The table rows of the newest segment's entries."""
         pages = np.array(self._pages_by_segment[-1], np.uint32)
+        if len(pages) and (np.diff(pages) == 1).all():  # As until the first segment is evicted.
+            return (numbers + (1 + pages[0] * PAGE_ROWS)).astype(np.uint32, copy=False)
         return (1 + pages[numbers // PAGE_ROWS] * PAGE_ROWS + numbers % PAGE_ROWS).astype(np.uint32)
 
     def reserve(self, size: float) -> None:
         """Moves to a table of at least `size` bytes, unless this one is that large."""
         old = self.table
-        old_pages, pages = old.rows // PAGE_ROWS, min(math.ceil(size / self._page_bytes), _MOST_PAGES)
+        old_pages, pages = old.rows // PAGE_ROWS, min(math.ceil(size / self.page_bytes), _MOST_PAGES)
         if pages <= old_pages:
             return
         self.table = self._new_table(pages)
@@ -120,7 +122,7 @@ class Pool:
 
     def _grow(self) -> None:
         pages = self.table.rows // PAGE_ROWS
-        needed = (pages * _GROWTH + 16) * self._page_bytes
+        needed = (pages * _GROWTH + 16) * self.page_bytes
         if needed > self._free_bytes() or pages == _MOST_PAGES:
             raise RunError(
                 f"The frames have outgrown the replay's memory budget, and the {needed / 1e9:.2f} GB for a "

@@ -1,6 +1,6 @@
 """Tile-coded frames on the training device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -47,6 +47,11 @@ class TileStore(ObservationStore):
         self._is_reserved, used = True, self.shared_bytes
         for pool in self._tiles, self._strips:
             pool.reserve(self._layout.dictionary_bytes * pool.bytes_in_use / used)
+
+    def reserve_for(self, segments: Sequence[Mapping[str, int]]) -> None:
+        self._is_reserved = True
+        for pool, name in (self._tiles, "new_tiles"), (self._strips, "new_strips"):
+            pool.reserve(sum(sizes[name] + pool.page_bytes for sizes in segments))
 
     def add(self, chunk: Chunk, slots: np.ndarray) -> None:
         layout = self._layout

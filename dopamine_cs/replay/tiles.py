@@ -34,6 +34,11 @@ class Tiling:
     def tiles_per_strip(self) -> int:
         return self.width // self.tile_width
 
+    def strip_pixels(self, tiles: np.ndarray, strips: np.ndarray) -> np.ndarray:
+        """Each strip's rows of pixels, end to end, from its tile numbers [strips, tiles_per_strip]."""
+        pixels = tiles[strips].reshape(-1, self.tiles_per_strip, self.tile_height, self.tile_width)
+        return pixels.swapaxes(1, 2).reshape(-1, self.tile_height * self.width)
+
 
 class Encoded(NamedTuple):
     """Frames in terms of one encoder's dictionaries, which number entries in order of arrival."""
@@ -74,9 +79,7 @@ class TileEncoder:
 
     def restore(self, tiles: np.ndarray, strips: np.ndarray) -> None:
         """Fills an empty encoder with everything that another one has emitted."""
-        tiling = self._tiling
-        pixels = tiles[strips].reshape(-1, tiling.tiles_per_strip, tiling.tile_height, tiling.tile_width)
-        pixels = pixels.swapaxes(1, 2).reshape(-1, tiling.tile_height * tiling.width)
+        pixels = self._tiling.strip_pixels(tiles, strips)
         self._tiles.update(zip(_as_keys(tiles), itertools.count()))
         self._strips.update(zip(_as_keys(pixels), itertools.count()))
 

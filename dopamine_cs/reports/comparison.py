@@ -10,7 +10,7 @@ import pandas as pd
 
 from dopamine_cs.base.errors import UserError, did_you_mean
 from dopamine_cs.reports import estimates, matching, paired, references, scores
-from dopamine_cs.reports.discovery import Run
+from dopamine_cs.reports.discovery import FRAMES, UPDATES, Run
 from dopamine_cs.reports.groups import Group, differences, group_runs, repeats
 from dopamine_cs.reports.runs import describe, metrics_of
 
@@ -27,6 +27,7 @@ class Options:
     baseline: str | None = None  # A method, or a group's label.
     frames: int | None = None  # Where to take the scores.
     references: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By game: the score that counts as 1.
+    updates: int | None = None  # In place of `frames`.
 
     @property
     def metric(self) -> str:
@@ -37,6 +38,8 @@ class Comparison:
     def __init__(self, runs: Sequence[Run], options: Options):
         self.options = options
         self.notes: list[str] = []  # What a reader must know before trusting the numbers.
+        runs = self._in_one_unit(runs)
+        self.span = [f"at_{self.unit}", f"at_{self.unit}_max"]  # The names of two columns.
         self.groups = group_runs(runs)
         wanted = options.baseline or DEFAULT_BASELINE
         self.baselines = [group for group in self.groups if wanted in (group.method, group.kind, group.label)]
@@ -46,15 +49,16 @@ class Comparison:
 
         repeated = repeats(self.groups)
         counted = [run for run in runs if run not in repeated]
-        if options.frames and options.frames > (longest := max(run.frames for run in runs)):
-            raise UserError(f"--frames is {options.frames:,}, but the longest run has {longest:,}.")
+        self._chosen = options.frames or options.updates
+        if self._chosen and self._chosen > (longest := max(run.length for run in runs)):
+            raise UserError(f"--{self.unit} is {self._chosen:,}, but the longest run has {longest:,}.")
         self._cells = {group: self._cells_of(group, repeated) for group in self.groups}
         self._lengths = {run: c.length for cells in self._cells.values() for c in cells.values() for run in c.runs}
 
         described = describe(runs, self.groups)
         self.iterations = described.merge(metrics_of(counted), on="run")
         self.runs = described.join(pd.DataFrame(self._outcome(run, run in repeated) for run in runs))
-        self.runs["at_frames"] = self.runs["at_frames"].astype("Int64")
+        self.runs[self.span[0]] = self.runs[self.span[0]].astype("Int64")
         measured = references.baselines_of(runs)
         self.scales = references.scales(self.runs.join(measured), options.references)
         self.runs["human_normalized"] = references.normalized(self.runs["score"], measured["task"], self.scales)
@@ -76,12 +80,24 @@ class Comparison:
             dtype=object,  # Keeps whole numbers whole beside the gaps.
         )
 
+    def _in_one_unit(self, runs: Sequence[Run]) -> Sequence[Run]:
+        """Frames do not grow in a run on a data set, and updates are what it shares with the others."""
+        has_data = any(run.data for run in runs)
+        if has_data and self.options.frames:
+            raise UserError("Runs on a data set are measured by updates. Give --updates in place of --frames.")
+        self.unit = UPDATES if has_data or self.options.updates else FRAMES
+        lacking = [run for run in runs if len(run.metrics) and self.unit not in run.metrics]
+        if len(lacking) == len(runs):
+            raise UserError("--updates: none of these runs records its updates.")
+        self._note("Left out, because this report is by updates, which they do not record", [r.name for r in lacking])
+        return [dataclasses.replace(run, unit=self.unit) for run in runs if run not in lacking]
+
     def _cells_of(self, group: Group, repeated: set[Run]) -> dict[str, scores.Cell]:
         by_game = collections.defaultdict(list)
         for run in group.runs:
             if run not in repeated:
                 by_game[run.game].append(run)
-        return {game: cell for game, runs in by_game.items() if (cell := scores.cell_of(runs, self.options.frames))}
+        return {game: cell for game, runs in by_game.items() if (cell := scores.cell_of(runs, self._chosen))}
 
     def _outcome(self, run: Run, repeated: bool) -> dict[str, object]:
         length = self._lengths.get(run)
@@ -95,19 +111,19 @@ class Comparison:
         return {
             "iterations": len(run.metrics),
             "planned_iterations": run.planned_iterations,
-            "frames": run.frames,
+            self.unit: run.length,
             "status": status,
             "score": score,
-            "at_frames": scores.score_frames(run, length) if length else None,
+            self.span[0]: scores.scored_at(run, length) if length else None,
         }
 
     def _game_scores(self) -> pd.DataFrame:
         by_cell = self._scored.groupby(["game", "group"])
         table = estimates.mean_over_seeds(by_cell["score"]).reset_index()
-        table.insert(2, "at_frames", by_cell["at_frames"].min().to_numpy(int))
+        table.insert(2, self.span[0], by_cell[self.span[0]].min().to_numpy(int))
         return table.assign(
             human_normalized=by_cell["human_normalized"].mean().to_numpy(),
-            at_frames_max=by_cell["at_frames"].max().to_numpy(int),
+            **{self.span[1]: by_cell[self.span[0]].max().to_numpy(int)},
         ).join(by_cell[["random", "constant", "constant_action"]].first().reset_index(drop=True))
 
     def _scores_at(self, group: Group, lengths: matching.Lengths) -> pd.DataFrame:
@@ -130,7 +146,7 @@ class Comparison:
                 if (samples := _by_game(table, "human_normalized")).keys() == lengths.keys():
                     estimate = dataclasses.astuple(estimates.interquartile_mean(list(samples.values())))
                     rows.append((tuple(lengths), group.label, len(table), *estimate, *scores.span(table), panel))
-        return pd.DataFrame(rows, columns=["games", "group", "runs", *_ESTIMATE_COLUMNS, *scores.SPAN, "panel"])
+        return pd.DataFrame(rows, columns=["games", "group", "runs", *_ESTIMATE_COLUMNS, *self.span, "panel"])
 
     def _pair_with_baselines(self) -> list[_Pair]:
         pairs, unmatched, confounded = [], [], []
@@ -146,7 +162,7 @@ class Comparison:
                 confounded.append(group.label)
         self._note(
             "No probability of improvement, as no single baseline is nearest in settings and has a score on the same "
-            "game at the same frames (--baseline takes a group's label)",
+            f"game at the same {self.unit} (--baseline takes a group's label)",
             unmatched,
         )
         self._note("Compared with a baseline that differs in settings as well as in method", confounded)
@@ -166,7 +182,7 @@ class Comparison:
             rows.append(
                 (tuple(ours), group.label, baseline.label, *dataclasses.astuple(estimate), *scores.span(*tables))
             )
-        return pd.DataFrame(rows, columns=["games", "group", "baseline", *_ESTIMATE_COLUMNS, *scores.SPAN])
+        return pd.DataFrame(rows, columns=["games", "group", "baseline", *_ESTIMATE_COLUMNS, *self.span])
 
     def _paired_differences(self) -> pd.DataFrame:
         rows = [
@@ -175,7 +191,9 @@ class Comparison:
             if group.is_seeded and baseline.is_seeded
             for row in paired.differences(ours, theirs)
         ]
-        return pd.DataFrame(rows, columns=["group", "baseline", *paired.Difference._fields])
+        apart = [g.label for g, _, ours, theirs in self._pairs if not set(ours["data"]) & set(theirs["data"])]
+        self._note("Not paired with their baseline, which learned from other data", list(dict.fromkeys(apart)))
+        return pd.DataFrame(rows, columns=["group", "baseline", *paired.Difference._fields[:-2], *self.span])
 
     def _note_exceptions(self, counted: Sequence[Run]) -> None:
         def with_status(status: str) -> list[str]:
@@ -183,8 +201,8 @@ class Comparison:
 
         self._note("Unfinished", [run.name for run in counted if not run.finished])
         self._note(
-            "Not scored, because they end before the frames at which their group is scored (see --frames). If they "
-            "failed, the scores flatter their groups",
+            f"Not scored, because they end before the {self.unit} at which their group is scored (see --{self.unit}). "
+            "If they failed, the scores flatter their groups",
             with_status("too short"),
         )
         self._note(
@@ -193,8 +211,8 @@ class Comparison:
         )
         self._note("Left out, because they repeat another run's settings, game and seed", with_status("repeat"))
         self._note(
-            "Scored before their end, at the same frames as the rest of their group (see --frames)",
-            list(self._scored.loc[self._scored["at_frames"] < self._scored["frames"], "run"]),
+            f"Scored before their end, at the same {self.unit} as the rest of their group (see --{self.unit})",
+            list(self._scored.loc[self._scored[self.span[0]] < self._scored[self.unit], "run"]),
         )
         self._note(
             "Left out of the interquartile mean, for lack of a score of random play and a reference above it",

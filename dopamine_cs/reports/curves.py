@@ -1,4 +1,4 @@
-"""Metrics against frames: each run's, and the mean over seeds."""
+"""Metrics against frames or updates: each run's, and the mean over seeds."""
 
 import dataclasses
 
@@ -7,28 +7,29 @@ import pandas as pd
 
 from dopamine_cs.learning.diagnostics import LOG2_HISTOGRAM_EDGES
 from dopamine_cs.reports import estimates
-from dopamine_cs.reports.discovery import HISTOGRAM
+from dopamine_cs.reports.discovery import FRAMES, HISTOGRAM
 
 _POINT = ["game", "group", "iteration"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Curves:
-    means: pd.DataFrame  # game, group, iteration, frames, runs, mean, low, high
-    single_runs: pd.DataFrame  # game, group, run, frames, value: where there is no interval, and NaN elsewhere.
+    unit: str
+    means: pd.DataFrame  # game, group, iteration, the unit, runs, mean, low, high
+    single_runs: pd.DataFrame  # game, group, run, the unit, value: where there is no interval, and NaN elsewhere.
 
 
-def curves_of(table: pd.DataFrame, metric: str, smoothing: float = 0.0) -> Curves:
+def curves_of(table: pd.DataFrame, metric: str, smoothing: float = 0.0, unit: str = FRAMES) -> Curves:
     """`table` is laid out as `load_runs` returns it. `smoothing` is the weight that the past keeps at each step."""
-    measured = table.reindex(columns=[*_POINT, "run", "frames", metric]).dropna().rename(columns={metric: "value"})
+    measured = table.reindex(columns=[*_POINT, "run", unit, metric]).dropna().rename(columns={metric: "value"})
     if smoothing and len(measured):
         measured["value"] = measured.groupby("run")["value"].ewm(alpha=1 - smoothing).mean().droplevel("run")
     points = measured.groupby(_POINT)
     means = estimates.mean_over_seeds(points["value"])
-    means.insert(0, "frames", points["frames"].mean())
+    means.insert(0, unit, points[unit].mean())
     few = points["value"].transform("size") < estimates.MIN_SEEDS
     single_runs = measured.assign(value=measured["value"].where(few))
-    return Curves(means.reset_index(), single_runs[few.groupby(measured["run"]).transform("any")])
+    return Curves(unit, means.reset_index(), single_runs[few.groupby(measured["run"]).transform("any")])
 
 
 def last_histograms(table: pd.DataFrame) -> pd.DataFrame:

@@ -15,12 +15,13 @@ from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import methods
 from dopamine_cs.config.gin_reader import Reference
 from dopamine_cs.config.origin import UNRECORDED, Origin
-from dopamine_cs.config.settings import GAME, LENGTH, SEED
+from dopamine_cs.config.settings import DATA_DIGEST, DATASET, GAME, INIT_DIGEST, INIT_FROM, LENGTH, SEED
 from dopamine_cs.environments.baselines import Baselines
 from dopamine_cs.reports import dopamine_logs
 from dopamine_cs.runs.folder import RunFolder
 
-HISTOGRAM = "ratio_histogram"
+HISTOGRAM, FRAMES, UPDATES = "ratio_histogram", "frames", "updates"
+_OF_ONE_INPUT = (DATASET, DATA_DIGEST, INIT_FROM, INIT_DIGEST)  # Their recipes stand for them.
 _NO_ORIGIN = Origin(version="")
 
 
@@ -35,6 +36,7 @@ class Run:
     planned_iterations: int
     origin: Origin = _NO_ORIGIN
     baselines: Baselines | None = None
+    unit: str = FRAMES  # The metric by which it is measured and cut.
 
     @property
     def code(self) -> str:
@@ -46,8 +48,18 @@ class Run:
         return len(self.metrics) >= self.planned_iterations
 
     @property
-    def frames(self) -> int:
-        return int(self.metrics["frames"].iloc[-1]) if len(self.metrics) else 0
+    def data(self) -> str:
+        """The digest of its data set, if it learned from one."""
+        return self.origin.data.digest if self.origin.data else ""
+
+    @property
+    def clock(self) -> np.ndarray:
+        """At the end of each iteration."""
+        return self.metrics[self.unit].to_numpy() if len(self.metrics) else np.zeros(0, int)
+
+    @property
+    def length(self) -> int:
+        return int(self.clock[-1]) if len(self.metrics) else 0
 
 
 def find_runs(folders: Sequence[str | os.PathLike[str]]) -> tuple[list[Run], list[str]]:
@@ -139,9 +151,15 @@ def _read_own(folder: RunFolder, name: str) -> Run:
             raise UserError(f"its config.gin has no usable {setting}.")
     game, seed = values.pop(GAME), values.pop(SEED)
     method, settings = methods.split_off_method(values)
-    plain = {setting: _plain(value) for setting, value in settings.items()}
-    recorded = folder.origin() or _NO_ORIGIN, Baselines.read(folder.baselines_file)
-    return Run(name, method, game, seed, plain, _as_table(folder.rows()), values[LENGTH], *recorded)
+    plain = {setting: _plain(value) for setting, value in settings.items() if setting not in _OF_ONE_INPUT}
+    origin, metrics = folder.required_origin(), _as_table(folder.rows())
+    plain |= {
+        "data": origin.data.label if origin.data else "own play",
+        "start": origin.start.label if origin.start else "fresh",
+    }
+    if origin.data and len(metrics) and UPDATES not in metrics:
+        raise UserError("its metrics lack the updates, by which a run on a data set is measured.")
+    return Run(name, method, game, seed, plain, metrics, values[LENGTH], origin, Baselines.read(folder.baselines_file))
 
 
 def _as_table(rows: list[dict[str, Any]]) -> pd.DataFrame:

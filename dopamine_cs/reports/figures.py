@@ -127,20 +127,22 @@ def intervals(tables: Sequence[tuple[str, pd.DataFrame]], styles: Styles, quanti
 
 def _draw_curves(axes: Axes, curves: Curves, game: str, styles: Styles) -> None:
     for (group, _), run in curves.single_runs[curves.single_runs["game"] == game].groupby(["group", "run"]):
-        axes.plot(run["frames"], run["value"], linewidth=0.8, alpha=0.5, **_marker(run, 2), **styles[group])
+        axes.plot(run[curves.unit], run["value"], linewidth=0.8, alpha=0.5, **_marker(run, 2), **styles[group])
     for group, points in curves.means[curves.means["game"] == game].groupby("group"):
         # The mean of a few runs would jump where one of them ends. Those that end in the first half are pilots.
         full_runs = points["runs"].iloc[(len(points) - 1) // 2 :].max()
         mean = points["mean"].where(points["runs"] >= min(MIN_SEEDS, full_runs))
-        axes.plot(points["frames"], mean, linewidth=1.7, **_marker(points, 3.5), **styles[group])
+        axes.plot(points[curves.unit], mean, linewidth=1.7, **_marker(points, 3.5), **styles[group])
         if points["low"].notna().any():
             colour = styles[group]["color"]
-            axes.fill_between(points["frames"], points["low"], points["high"], color=colour, alpha=0.16, linewidth=0.5)
+            axes.fill_between(
+                points[curves.unit], points["low"], points["high"], color=colour, alpha=0.16, linewidth=0.5
+            )
     if not axes.lines:
         axes.text(0.5, 0.5, "Not measured", ha="center", color="0.4", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[])
         return
-    axes.set(xlabel="Frames", xlim=(0, None))
+    axes.set(xlabel=curves.unit.capitalize(), xlim=(0, None))
     axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
 

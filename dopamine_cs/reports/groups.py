@@ -53,11 +53,11 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
 
 
 def repeats(groups: Sequence[Group]) -> set[Run]:
-    """All but the longest of the runs that share settings, game and seed, since they are not independent."""
+    """All but the longest of the runs that share settings, data, game and seed, since they are not independent."""
     found, seen = set(), set()
     for group in groups:
-        for run in sorted(group.runs, key=lambda run: -run.frames):
-            key = (group, run.game, run.seed)
+        for run in sorted(group.runs, key=lambda run: -run.length):
+            key = (group, run.game, run.seed, run.data, run.origin.start)
             if key in seen and group.is_seeded:
                 found.add(run)
             seen.add(key)

@@ -1,6 +1,5 @@
 """What scores are set beside: random play, the best constant action, and a reference that counts as 1."""
 
-import collections
 import functools
 import pathlib
 import statistics
@@ -9,12 +8,12 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from dopamine_cs.base.errors import UserError, did_you_mean
+from dopamine_cs.config.settings import PROTOCOL, SHOWN_ONLY
 from dopamine_cs.reports.discovery import Run
 
 # Round figures from the learning curves of Young and Tian (2019), at 5 million steps.
 _MINATAR_DQN = {"Asterix": 17, "Breakout": 10, "Freeway": 50, "Seaquest": 20, "SpaceInvaders": 45}
 _PUBLISHED = {f"MinAtar/{game}-v{version}": score for game, score in _MINATAR_DQN.items() for version in (0, 1)}
-_RULES = ("create_atari_environment.", "AtariPreprocessing.frame_skip", "Gymnasium.", "Runner.max_steps_per_episode")
 
 
 @functools.cache
@@ -26,14 +25,17 @@ def reference_scores() -> pd.DataFrame:
 def tasks_of(runs: Sequence[Run]) -> list[str]:
     """Each run's game, with any rules in which it differs from other runs of that game."""
 
-    def rules(run: Run) -> set[str]:
-        return {f"{name.rpartition('.')[2]}={value}" for name, value in run.settings.items() if name.startswith(_RULES)}
+    def is_rule(setting: str) -> bool:
+        return setting.startswith(PROTOCOL) and setting not in SHOWN_ONLY
 
-    by_game = collections.defaultdict(list)
-    for run in runs:
-        by_game[run.game].append(rules(run))
-    shared = {game: set.intersection(*each) for game, each in by_game.items()}
-    return [", ".join([run.game, *sorted(rules(run) - shared[run.game])]) for run in runs]
+    rules = [{f"{n.rpartition('.')[2]}={value}" for n, value in run.settings.items() if is_rule(n)} for run in runs]
+    shared: dict[str, set[str]] = {}
+    for run, own in zip(runs, rules, strict=True):
+        if own:  # Stock Dopamine records none.
+            shared[run.game] = shared.get(run.game, own) & own
+    return [
+        ", ".join([run.game, *sorted(own - shared.get(run.game, own))]) for run, own in zip(runs, rules, strict=True)
+    ]
 
 
 def baselines_of(runs: Sequence[Run]) -> pd.DataFrame:

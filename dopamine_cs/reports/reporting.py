@@ -12,7 +12,6 @@ from dopamine_cs.reports.comparison import DEFAULT_BASELINE, Comparison, Options
 from dopamine_cs.reports.discovery import HISTOGRAM, find_runs
 from dopamine_cs.reports.estimates import CONFIDENCE, MIN_SEEDS
 from dopamine_cs.reports.page import Page, folder_of
-from dopamine_cs.reports.scores import SPAN
 
 _DIAGNOSTICS = {
     "effective_sample_fraction": "Effective sample fraction",
@@ -72,11 +71,12 @@ def _interquartile_mean(page: Page, comparison: Comparison, styles: figures.Styl
         "are cut to that length."
     )
     panels = [
-        (_title(name_games(table["games"].iloc[0]), table), table) for _, table in comparison.iqm.groupby("panel")
+        (_title(name_games(table["games"].iloc[0]), table, comparison), table)
+        for _, table in comparison.iqm.groupby("panel")
     ]
     figure = figures.intervals(panels, styles, "Normalised score", chance=False)
     page.figure(_IQM, figure, "The interquartile mean of each group")
-    _estimates(page, _IQM, comparison.iqm, "Interquartile mean")
+    _estimates(page, comparison, _IQM, comparison.iqm, "Interquartile mean")
     scales = comparison.scales.reset_index()
     numbers = {name: scales[name].map(_number) for name in ("random", "reference")}
     page.table(scales.assign(**numbers).rename(columns=str.capitalize))
@@ -97,20 +97,20 @@ def _improvement(page: Page, comparison: Comparison, styles: figures.Styles) -> 
         f"length that the two share. A tie counts half, and 0.5 means no difference. A bar is a {_INTERVAL}. Under "
         f"{MIN_SEEDS} seeds, a dot shows the share of the baseline's runs that one run beats."
     )
-    longest_first = comparison.improvement.sort_values("at_frames", ascending=False, kind="stable")
+    longest_first = comparison.improvement.sort_values(comparison.span[0], ascending=False, kind="stable")
     panels = [
-        (_title(f"{name_games(games)}: over {baseline}", table), table)
-        for (games, baseline, *_), table in longest_first.groupby(["games", "baseline", *SPAN], sort=False)
+        (_title(f"{name_games(games)}: over {baseline}", table, comparison), table)
+        for (games, baseline, *_), table in longest_first.groupby(["games", "baseline", *comparison.span], sort=False)
     ]
     figure = figures.intervals(panels, styles, "Probability of improvement", chance=True)
     page.figure(_IMPROVEMENT, figure, "Each group's probability of improvement over its baseline")
-    _estimates(page, _IMPROVEMENT, comparison.improvement, "Probability")
+    _estimates(page, comparison, _IMPROVEMENT, comparison.improvement, "Probability")
 
 
-def _estimates(page: Page, name: str, estimates: pd.DataFrame, quantity: str) -> None:
+def _estimates(page: Page, comparison: Comparison, name: str, estimates: pd.DataFrame, quantity: str) -> None:
     table = estimates.drop(columns="single_runs")
-    shown = table.drop(columns=["value", "low", "high", *SPAN]).assign(games=table["games"].map(name_games))
-    numbers = {"At frames": _spans(table), quantity: table["value"].map(_number), _INTERVAL: _intervals(table)}
+    shown = table.drop(columns=["value", "low", "high", *comparison.span]).assign(games=table["games"].map(name_games))
+    numbers = {**_spans(table, comparison), quantity: table["value"].map(_number), _INTERVAL: _intervals(table)}
     page.table(shown.rename(columns=str.capitalize).assign(**numbers))
     page.csv(name, table.assign(games=table["games"].map(" ".join)).rename(columns={"value": name}))
 
@@ -118,7 +118,7 @@ def _estimates(page: Page, name: str, estimates: pd.DataFrame, quantity: str) ->
 def _learning_curves(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
     page.heading("Learning curves")
     options = comparison.options
-    returns = curves.curves_of(comparison.iterations, options.metric, options.smoothing)
+    returns = curves.curves_of(comparison.iterations, options.metric, options.smoothing, comparison.unit)
     if returns.means.empty:
         page.paragraph(f"No run has measured {options.metric}.")
         return
@@ -129,14 +129,14 @@ def _learning_curves(page: Page, comparison: Comparison, styles: figures.Styles)
     )
     score_name = "Evaluation return" if options.phase == "eval" else "Training return"
     figure = figures.learning_curves(returns, styles, score_name, comparison.runs)
-    page.figure(_CURVES, figure, "Return against frames, per game")
+    page.figure(_CURVES, figure, f"Return against {comparison.unit}, per game")
     page.csv(_CURVES, returns.means)
 
 
 def _ratio_diagnostics(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
     page.heading("Ratio diagnostics")
     table = comparison.iterations
-    by_metric = {metric: curves.curves_of(table, metric) for metric in _DIAGNOSTICS}
+    by_metric = {metric: curves.curves_of(table, metric, unit=comparison.unit) for metric in _DIAGNOSTICS}
     numbers = pd.concat({metric: c.means for metric, c in by_metric.items()}, names=["metric"]).reset_index("metric")
     if numbers.empty:
         page.paragraph("No run has trained a ratio model.")
@@ -150,7 +150,7 @@ def _ratio_diagnostics(page: Page, comparison: Comparison, styles: figures.Style
     if (count := numbers["game"].nunique()) > _MAX_DIAGNOSED_GAMES:
         page.paragraph("The figure pools the runs of all games. The CSV files have each game.")
         pooled = table.assign(game=f"All {count} games")
-        by_metric = {metric: curves.curves_of(pooled, metric) for metric in _DIAGNOSTICS}
+        by_metric = {metric: curves.curves_of(pooled, metric, unit=comparison.unit) for metric in _DIAGNOSTICS}
         drawn_histograms = curves.last_histograms(pooled)
     by_title = {_DIAGNOSTICS[metric]: drawn for metric, drawn in by_metric.items()}
     page.figure(_RATIOS, figures.ratio_diagnostics(by_title, drawn_histograms, styles), "Summaries of the ratio")
@@ -161,14 +161,14 @@ def _ratio_diagnostics(page: Page, comparison: Comparison, styles: figures.Style
 def _game_scores(page: Page, comparison: Comparison) -> None:
     page.heading("Scores by game")
     page.paragraph(
-        "Each group is scored at its own length. Rows at different frames do not compare. Random play and the best "
+        "Each group is scored at its own length. Rows at different lengths do not compare. Random play and the best "
         "constant action are scored under the group's own rules, and the second at its evaluation's epsilon."
     )
     table = comparison.game_scores
     shown = {
         "Game": table["game"],
         "Group": table["group"],
-        "At frames": _spans(table),
+        **_spans(table, comparison),
         "Runs": table["runs"],
         "Mean score": table["mean"].map(_number),
         f"{_INTERVAL} (t)": _intervals(table),
@@ -186,15 +186,15 @@ def _paired_differences(page: Page, comparison: Comparison) -> None:
         return
     page.heading("Differences from the baseline, paired by seed")
     page.paragraph(
-        "A run's score minus that of the baseline's run with the same game and seed, averaged over the seeds. For "
-        "several games, each seed first averages its normalised differences."
+        "A run's score minus that of the baseline's run with the same game, seed and data, averaged over the seeds. "
+        "For several games, each seed first averages its normalised differences."
     )
     shown = {
         "Group": table["group"],
         "Baseline": table["baseline"],
         "Games": table["games"].map(name_games),
         "Scale": table["scale"].map({paired.RAW: "Score", paired.NORMALIZED: "Normalised"}),
-        "At frames": _spans(table),
+        **_spans(table, comparison),
         "Seeds": table["seeds"],
         "Difference": table["difference"].map(_number),
         f"{_INTERVAL} (t)": _intervals(table),
@@ -209,19 +209,20 @@ def _runs(page: Page, comparison: Comparison) -> None:
     shown = table[["run", "group", "game", "seed", "status"]].assign(
         iterations=[f"{row.iterations} of {row.planned_iterations}" for row in table.itertuples()],
         score=table["score"].map(_number),
-        **{"at frames": ["" if pd.isna(frames) else f"{frames:,}" for frames in table["at_frames"]]},
+        **{f"at {comparison.unit}": ["" if pd.isna(at) else f"{at:,}" for at in table[comparison.span[0]]]},
     )
     page.table(shown.rename(columns=str.capitalize))
     page.csv("runs", table)
     page.csv("iterations", comparison.iterations.drop(columns=HISTOGRAM, errors="ignore"))
 
 
-def _title(subject: str, table: pd.DataFrame) -> str:
-    return f"{subject}\nat {_span(table['at_frames'].min(), table['at_frames_max'].max())} frames"
+def _title(subject: str, table: pd.DataFrame, comparison: Comparison) -> str:
+    least, most = comparison.span
+    return f"{subject}\nat {_span(table[least].min(), table[most].max())} {comparison.unit}"
 
 
-def _spans(table: pd.DataFrame) -> list[str]:
-    return [_span(*row) for row in table[SPAN].itertuples(index=False)]
+def _spans(table: pd.DataFrame, comparison: Comparison) -> dict[str, list[str]]:
+    return {f"At {comparison.unit}": [_span(*row) for row in table[comparison.span].itertuples(index=False)]}
 
 
 def _span(fewest: int, most: int) -> str:

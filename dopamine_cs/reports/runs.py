@@ -25,7 +25,11 @@ def load_runs(*folders: str | os.PathLike[str]) -> pd.DataFrame:
 def describe(runs: Sequence[Run], groups: Sequence[Group]) -> pd.DataFrame:
     """A row per run."""
     group_of = {run: group for group in groups for run in group.runs}
-    recorded = {"code": [run.code or None for run in runs], "version": [run.origin.version or None for run in runs]}
+    recorded = {
+        "code": [run.code or None for run in runs],
+        "version": [run.origin.version or None for run in runs],
+        "data_digest": [run.data or None for run in runs],
+    }
     return pd.DataFrame(
         {
             "run": [run.name for run in runs],

@@ -1,68 +1,102 @@
-"""From a command's flags to a configuration, with the code and the fixed values of the run that it is for."""
+"""From a command's flags to a configuration, with the code, inputs and fixed values of the run that it is for."""
 
 import dataclasses
+import importlib.util
 import os
 import pathlib
 from collections.abc import Mapping, Sequence
 
-from dopamine_cs.config import gin_reader, loading, migration, origin, resolution, settings, tasks
-from dopamine_cs.config.components import Catalogue
-from dopamine_cs.config.gin_reader import Binding, Place
-from dopamine_cs.config.loading import Config
-from dopamine_cs.config.origin import Fixed
+from dopamine_cs.config import gin_reader, loading, migration, origin, tasks
+from dopamine_cs.config.gin_reader import Binding, Place, Statements
+from dopamine_cs.config.loading import Config, TaskConfig
 from dopamine_cs.environments import games
-from dopamine_cs.runs import code_choice
-from dopamine_cs.runs.folder import RunFolder
+from dopamine_cs.runs import code_choice, inputs
+from dopamine_cs.runs.folder import RunFolder, fixed_in
+
+Files = Sequence[str | os.PathLike[str]]
 
 
 def load(
-    files: Sequence[str | os.PathLike[str]],
+    files: Files,
     bindings: Sequence[str] = (),
     game: str | None = None,
     seed: int | None = None,
+    dataset: str | None = None,
+    init_from: str | None = None,
     *,
     run_dir: str | os.PathLike[str] | None = None,
     use_stored_code: bool = False,
     extra: Mapping[str, type] | None = None,
+    opens_inputs: bool = True,
 ) -> Config:
-    """`game` and `seed` override the files. `extra` has the command's own sections of settings."""
-    statements, run = tasks.with_module(gin_reader.read(files, bindings), game), RunFolder(run_dir) if run_dir else None
-    first = statements.files[0] if statements.files else None
-    if first and (recorded := origin.read(first)) and recorded.format == 1:
-        later = migration.later_settings(gin_reader.read_values(first))
-        earlier = [Binding.of(name, value, Place(str(first))) for name, value in later.items()]
-        statements = dataclasses.replace(statements, bindings=[*earlier, *statements.bindings])
+    """The four after `bindings` override the files. `extra` has the command's own sections of settings."""
+    run, flags = (
+        RunFolder(run_dir) if run_dir else None,
+        inputs.flags_for(game=game, seed=seed, dataset=dataset, init_from=init_from),
+    )
+    found = inputs.find(_read(files, bindings), flags, run, opens_inputs)
+    statements = with_game_module(found)
     code = code_choice.find(statements.imports, run.path if run else None, use_stored_code)
-    fixed = _fixed_in(run.config_file) if run else None
-    if first and not (fixed or files[1:] or bindings or game):  # A stored run's settings, alone, repeat it.
-        fixed = _fixed_in(first)
-    config = loading.resolve(statements, _flags(game, seed), code, fixed, extra=extra or {})
+    fixed = run.fixed() if run else None
+    if files and not (fixed or files[1:] or bindings or game or dataset):  # A stored run's settings, alone, repeat it.
+        fixed = fixed_in(statements.files[0])
+    config = loading.resolve(statements, found.flags, code, fixed, extra=extra or {}, inputs=found.inputs)
     loading.refuse_unused(config.unused)
     return config
 
 
-def default_folder(files: Sequence[str], bindings: Sequence[str], game: str | None, seed: int | None) -> pathlib.Path:
+def load_run(run: RunFolder, use_stored_code: bool, files: Files = (), bindings: Sequence[str] = ()) -> Config:
+    """It needs neither the data set that the run learned from, nor the weights that it started from."""
+    run.required_origin()
+    return load(
+        [run.config_file, *files], bindings, run_dir=run.path, use_stored_code=use_stored_code, opens_inputs=False
+    )
+
+
+def load_task(
+    files: Files, bindings: Sequence[str], game: str | None, use_stored_code: bool, earlier: Sequence[Binding] = ()
+) -> TaskConfig:
+    """For play alone. `earlier` bindings go before the files."""
+    statements = tasks.with_module(_read(files, bindings, earlier), game)
+    code = code_choice.find(statements.imports, None, use_stored_code)
+    config = loading.resolve_task(statements, inputs.flags_for(game=game), code)
+    loading.refuse_unused(b for b in config.unused if b.component not in ("Dataset", "InitFrom"))
+    return config
+
+
+def with_game_module(found: inputs.Found) -> Statements:
+    """A run on a data set that evaluates nothing does without the module if that is not at hand."""
+    statements, module = found.statements, tasks.module_of(found.game)
+    evaluation = inputs.peek([*statements.bindings, *found.flags]).get("Runner.evaluation_steps") if module else None
+    if found.inputs.data and evaluation and not evaluation.value:
+        is_stored = bool(statements.files and origin.read(statements.files[0]))
+        if is_stored or not importlib.util.find_spec(module.partition(".")[0]):
+            return statements
+    flagged = [flag.value for flag in found.flags if flag.parameter == "game_name"]
+    return tasks.with_module(statements, flagged[0] if flagged else None)
+
+
+def default_folder(
+    files: Sequence[str],
+    bindings: Sequence[str],
+    game: str | None,
+    seed: int | None,
+    dataset: str | None = None,
+    init_from: str | None = None,
+) -> pathlib.Path:
     """It runs none of the user's code, since that may have to come from the folder."""
-    written = gin_reader.read(files, bindings).bindings
-    naming = [b for b in written if ".".join(b.name.split(".")[-2:]) in (settings.GAME, settings.SEED)]
-    checked = resolution.check_bindings([*naming, *_flags(game, seed)], Catalogue(settings.SECTIONS))
-    defaults = {settings.GAME: settings.GameSettings.game_name, settings.SEED: settings.RunnerSettings.seed}
-    name, number = (checked[key].value if key in checked else default for key, default in defaults.items())
-    parts = [*(pathlib.Path(file).stem for file in files), games.for_a_path(games.canonical_name(str(name)))]
-    return pathlib.Path("runs", "_".join([*parts, f"seed{number}"]))
+    statements = gin_reader.read(files, bindings)
+    found = inputs.find(statements, inputs.flags_for(game=game, seed=seed, dataset=dataset, init_from=init_from))
+    parts = [*(pathlib.Path(file).stem for file in files), games.for_a_path(games.canonical_name(found.game))]
+    parts += [f"data-{found.inputs.data.digest[:8]}"] if found.inputs.data else []
+    parts += [f"from-{pathlib.Path(flag.value).name}" for flag in found.flags if flag.name == "InitFrom.run"]
+    return pathlib.Path("runs", "_".join([*parts, f"seed{found.seed}"]))
 
 
-def _fixed_in(file: pathlib.Path) -> Fixed | None:
-    recorded = origin.read(file)
-    if recorded is None or recorded.format > 1:
-        return recorded.fixed if recorded else None
-    values = gin_reader.read_values(file)
-    try:
-        return migration.fixed(values, games.num_actions(values[settings.GAME]))
-    except (KeyError, TypeError):  # The file was edited, and comparing the settings will say how.
-        return None
-
-
-def _flags(game: str | None, seed: int | None) -> list[Binding]:
-    flags = [Binding.of(settings.GAME, game, Place("--game")), Binding.of(settings.SEED, seed, Place("--seed"))]
-    return [flag for flag in flags if flag.value is not None]
+def _read(files: Files, bindings: Sequence[str], earlier: Sequence[Binding] = ()) -> Statements:
+    """A stored run's settings get the values that it had for those that came later."""
+    statements = gin_reader.read(files, bindings)
+    if statements.files and origin.read(first := statements.files[0]):
+        later = migration.later_settings(gin_reader.read_values(first))
+        earlier = [*earlier, *(Binding.of(name, value, Place(str(first))) for name, value in later.items())]
+    return dataclasses.replace(statements, bindings=[*earlier, *statements.bindings])

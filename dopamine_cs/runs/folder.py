@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import hashlib
-import itertools
 import json
 import os
 import pathlib
@@ -14,15 +13,26 @@ from dopamine_cs.base import files, locks
 from dopamine_cs.base.checkpoints import Checkpoints
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import gin_reader, migration, origin, sources
-from dopamine_cs.config.origin import UNRECORDED, Origin
-from dopamine_cs.config.settings import LENGTH, WITHOUT_EFFECT
+from dopamine_cs.config.origin import UNRECORDED, Fixed, Origin
+from dopamine_cs.config.settings import DATA_DIGEST, DATASET, GAME, INIT_DIGEST, LENGTH, WITHOUT_EFFECT
+from dopamine_cs.environments import games
 from dopamine_cs.runs import code_choice
 from dopamine_cs.runs.weights import WeightFiles
 
 if TYPE_CHECKING:
     from dopamine_cs.config.loading import Config
 
-_LOCK_ATTEMPTS = 10
+
+def fixed_in(file: pathlib.Path) -> Fixed | None:
+    """Of the run whose settings the file holds."""
+    recorded = origin.read(file)
+    if recorded is None or recorded.format > 1:
+        return recorded.fixed if recorded else None
+    values = gin_reader.read_values(file)
+    try:
+        return migration.fixed(values, games.num_actions(values[GAME]))
+    except (KeyError, TypeError):  # The file was edited, and comparing the settings will say how.
+        return None
 
 
 class RunFolder:
@@ -34,6 +44,7 @@ class RunFolder:
         self.logs = self.path / "logs"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.weights = WeightFiles(self.path / "checkpoints" / "weights")
+        self.behaviour_file = self.path / "checkpoints" / "behaviour.npz"
         self.stored_code = self.path / code_choice.STORED_CODE
         self.launch_folder = (self.path / code_choice.LAUNCH_SETTINGS).parent
         self._lock_file = self.path / ".lock"
@@ -44,9 +55,16 @@ class RunFolder:
     def origin(self) -> Origin | None:
         return origin.read(self.config_file)
 
+    def required_origin(self) -> Origin:
+        if not (recorded := self.origin()):
+            raise UserError(f"{self.path} is not a run's folder: it has no config.gin that dopamine_cs wrote.")
+        return recorded
+
+    def fixed(self) -> Fixed | None:
+        return fixed_in(self.config_file)
+
     def stored_values(self) -> dict[str, Any]:
-        values = gin_reader.read_values(self.config_file)
-        return migration.values(values) if (self.origin() or Origin()).format == 1 else values
+        return migration.values(gin_reader.read_values(self.config_file), (self.origin() or Origin()).format)
 
     def rows(self) -> list[dict[str, Any]]:
         """The metrics of each finished iteration."""
@@ -82,12 +100,16 @@ class RunFolder:
                 "of an episode, so it cannot continue. It still loads, evaluates and reports. "
                 "Choose another --base_dir."
             )
+        if (now := config.values.get(DATA_DIGEST)) != (then := stored.get(DATA_DIGEST)):
+            was = f"the data set {stored.get(DATASET)} (digest {then})" if then else "its own play"
+            given = f"{config.values[DATASET]} holds other data (digest {now})" if now else "no --dataset is given"
+            raise UserError(f"{self.path} learns from {was}, but {given}. Use that, or choose another --base_dir.")
         changes = [
             f"  {name}: {stored.get(name)!r} in the run, {value!r} now"
             + f" (it cannot fall below the {self.finished_iterations()} that have finished)" * (name == LENGTH)
-            for name, value in config.values.items()
-            if stored.get(name) != value
-            and (name not in WITHOUT_EFFECT or (name == LENGTH and value < self.finished_iterations()))
+            for name, value in {INIT_DIGEST: config.values.get(INIT_DIGEST), **config.values}.items()
+            if (stored[name] if name in stored else migration.inherited(name)) != value
+            and (name not in WITHOUT_EFFECT or (name == LENGTH and config.values[name] < self.finished_iterations()))
         ]
         if not self.accepts_code(config) and (self.checkpoints.serials() or self.finished_iterations()):
             differing = sources.differing(config.code.sources, sources.read_copy(self.stored_code))
@@ -106,13 +128,7 @@ class RunFolder:
     def claimed(self, config: "Config") -> Iterator[None]:
         """The sole right to write here. The system frees it when the process ends, however it ends."""
         self.require_compatible(config)
-        attempts = itertools.count(1)
-
-        def give_up_soon() -> None:  # `is_in_use` holds the lock for an instant.
-            if next(attempts) >= _LOCK_ATTEMPTS:
-                raise UserError(f"Another process is training in {self.path}.")
-
-        with locks.held(self._lock_file, give_up_soon):
+        with locks.held_or_refused(self._lock_file, UserError(f"Another process is training in {self.path}.")):
             self.require_compatible(config)
             yield
 
@@ -122,6 +138,7 @@ class RunFolder:
         recorded = self.origin()
         begun = recorded or config.origin
         kept = dataclasses.replace(config.origin, version=begun.version, method=begun.method, code=begun.code)
+        kept = dataclasses.replace(kept, data=begun.data)  # The same data may come with another recipe.
         if kept != recorded or self.stored_values() != config.values:
             files.write_text(self.config_file, f"{config.text(kept)}\n# Device: {device}\n")
 
@@ -129,6 +146,7 @@ class RunFolder:
         """Call it after `require_compatible`, which accepts other code only if the run has saved nothing."""
         if not self.accepts_code(config):
             self.config_file.unlink()
+            self.behaviour_file.unlink(missing_ok=True)
         if (self.origin() or config.origin).code != UNRECORDED:
             sources.write_copy(self.stored_code, config.code.sources)
 

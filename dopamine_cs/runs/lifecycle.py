@@ -11,11 +11,12 @@ from dopamine_cs.config import migration
 from dopamine_cs.config.loading import Config
 from dopamine_cs.hardware import memory
 from dopamine_cs.hardware.devices import Device
-from dopamine_cs.runs import loggers, summary
+from dopamine_cs.runs import loggers, starting, summary
 from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.runs.history import Iteration
 from dopamine_cs.runs.progress import say
 from dopamine_cs.runs.runner import Runner
+from dopamine_cs.training import assembly
 
 
 def train(
@@ -26,9 +27,17 @@ def train(
     folder.require_compatible(config)
     if folder.finished_iterations() < config.runner.num_iterations:
         memory.require_fit_here(config.plan.layout)
+    if config.origin.start and not folder.checkpoints.serials():
+        with config.applied():  # So that weights which do not fit are refused before anything is written.
+            starting.take_weights(assembly.fresh_model(config.plan, 0), config)
     if dry_run:
         say(config.text())
     say(f"{config.game} ({config.task.rules}), seed {config.runner.seed}, in {folder.path}")
+    if data := config.origin.data:
+        updates = config.runner.training_steps // config.plan.settings.update_period
+        say(f"Data set: {config.dataset.path} ({data.label}). An iteration is {updates:,} updates.")
+        if data.has_clipped_rewards and not config.task.clips_rewards:
+            say("It has only clipped rewards, so those are what is learned from.")
     say(f"Device: {device.description}")
     replay, total = config.plan.layout.reserved_bytes / 1e9, memory.needed_bytes(config.plan.layout) / 1e9
     say(f"Memory once the replay is full: about {total:.1f} GB, of which the replay takes {replay:.1f} GB.")
@@ -50,7 +59,7 @@ def train(
     except tf.errors.ResourceExhaustedError:
         raise RunError(
             "The device ran out of memory. Free some and run the same command again, or lower "
-            "CovariateShiftAgent.replay_capacity or batch_size in a new folder."
+            f"{config.plan.layout.size_setting[0]} or batch_size in a new folder."
         ) from None
 
 
@@ -78,4 +87,6 @@ def _run_to_the_end(config: Config, folder: RunFolder, device: Device, stop: Sto
         say("This run has finished. Raise Runner.num_iterations to extend it.")
         return history
     with config.applied():
-        return Runner(config, folder, stop).run(manifest)
+        runner = Runner(config, folder, stop)
+        folder.write_config(runner.config, device.description)
+        return runner.run(manifest)

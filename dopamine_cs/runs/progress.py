@@ -26,8 +26,10 @@ def say(text: str) -> None:
 class Progress:
     """Training and evaluation are timed apart: an evaluation lasts until its games end, however many steps that is."""
 
-    def __init__(self, settings: RunnerSettings, warm_up: int):
+    def __init__(self, settings: RunnerSettings, warm_up: int, update_period: int | None = None):
+        """With `update_period`, speeds are in updates."""
         self._settings, self._warm_up = settings, warm_up
+        self._unit, self._steps_per_unit = ("updates", update_period) if update_period else ("steps", 1)
         self._total = settings.num_iterations * settings.training_steps
         self._bar: tqdm | None = None
         self._history: Sequence[Iteration] = ()
@@ -60,14 +62,17 @@ class Progress:
         self._show(0)
 
     def finished_iteration(self, row: dict[str, Any]) -> None:
-        parts = [f"{row['agent_steps']:,} steps", f"{row['updates']:,} updates"]
+        amount = f"{row['passes']:,.1f} passes" if "passes" in row else f"{row['agent_steps']:,} steps"
+        parts = [amount, f"{row['updates']:,} updates"]
         if row["eval_episodes"]:
             parts.append(f"score {row['eval_average_return']:,.2f} over {row['eval_episodes']} episodes")
         if row["effective_sample_fraction"] is not None:
             parts.append(f"effective sample fraction {row['effective_sample_fraction']:.2f}")
         if (row.get("value_clipped") or 0) > NOTABLE_CLIPPING:
             parts.append(f"{row['value_clipped']:.0%} of the reward falls outside C51's support")
-        say(f"Iteration {row['iteration']}: {', '.join(parts)}, {row['train_steps_per_second']:,.0f} steps/s")
+        if row.get("rare_action_share"):
+            parts.append(f"{row['rare_action_share']:.0%} of the policy on actions that the behaviour hardly takes")
+        say(f"Iteration {row['iteration']}: {', '.join(parts)}, {self._speed(row['train_steps_per_second'], 0)}")
         self._evaluation_steps = 0
         self._trained_at = self._last_line = time.monotonic()
 
@@ -92,7 +97,7 @@ class Progress:
             return ""
         rate = self._timed_steps / self._training_seconds
         if self._steps <= self._warm_up < self._total:
-            return f"{rate:,.2f} steps/s, filling the replay"
+            return f"{self._speed(rate)}, filling the replay"
         seconds, unknown = (self._total - self._steps) / rate, ""
         evaluations = (self._settings.num_iterations - len(self._history)) * bool(self._settings.evaluation_steps)
         if recent := [_evaluation_seconds(item) for item in self._history[-_RECENT_EVALUATIONS:] if evaluations]:
@@ -101,7 +106,10 @@ class Progress:
             seconds += evaluations * each - min(each, spent)
         elif evaluations:
             unknown = f" and {evaluations} evaluation{'s' * (evaluations > 1)}, not yet timed"
-        return f"{rate:,.2f} steps/s, {tqdm.format_interval(seconds)} left{unknown}"
+        return f"{self._speed(rate)}, {tqdm.format_interval(seconds)} left{unknown}"
+
+    def _speed(self, steps_per_second: float, digits: int = 2) -> str:
+        return f"{steps_per_second / self._steps_per_unit:,.{digits}f} {self._unit}/s"
 
 
 def _evaluation_seconds(iteration: Iteration) -> float:

@@ -31,7 +31,7 @@ def conclude(config: Config, history: Sequence[Iteration], folder: RunFolder, on
     untrained = [score for item in history if not item["row"]["updates"] for score, _ in item["eval_episodes"]]
     others = baselines_of(config, folder, on_steps).by_name | ({"Untrained network": untrained} if untrained else {})
     plot = next(path for path in _plot_paths(folder.path) if _may_be_replaced(path, folder))
-    _plot(config.game, history, {name: statistics.fmean(scores) for name, scores in others.items()}, plot)
+    _plot(config, history, {name: statistics.fmean(scores) for name, scores in others.items()}, plot)
     table = score_table({"This agent": [score for score, _ in history[-1]["eval_episodes"]]} | others)
     return "\n".join([*advice, f"Finished. Scores on {config.game}, with standard errors:", table, f"Plot: {plot}"])
 
@@ -75,17 +75,18 @@ def _may_be_replaced(path: pathlib.Path, folder: RunFolder) -> bool:
     return software == _SIGNATURE or (is_from_before_signatures and "Matplotlib" in software and size == (720, 420))
 
 
-def _plot(game: str, history: Sequence[Iteration], others: dict[str, float], path: pathlib.Path) -> None:
+def _plot(config: Config, history: Sequence[Iteration], others: dict[str, float], path: pathlib.Path) -> None:
     from matplotlib.figure import Figure  # Slow to import, and needed only now.
 
     rows = [item["row"] for item in history]
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.subplots()
-    axes.plot([row["frames"] / 1e6 for row in rows], [row["eval_average_return"] for row in rows], "o-", label="Agent")
+    clock, scale, label = ("updates", 1, "Updates") if config.origin.data else ("frames", 1e6, "Frames (millions)")
+    axes.plot([row[clock] / scale for row in rows], [row["eval_average_return"] for row in rows], "o-", label="Agent")
     for (name, score), style in zip(others.items(), ("--", "-.", ":"), strict=False):
         axes.axhline(score, color="grey", linestyle=style, label=name)
-    axes.set_title(game, parse_math=False)
-    axes.set(xlabel="Frames (millions)", ylabel="Evaluation score")
+    axes.set_title(config.game, parse_math=False)
+    axes.set(xlabel=label, ylabel="Evaluation score")
     axes.legend()
     with files.atomic(path) as file:
         figure.savefig(file, format="png", dpi=120, metadata={"Software": _SIGNATURE})

@@ -29,7 +29,7 @@ class WeightFiles:
         files.write_tree(path, {"format": weights.format, "weights": weights.online, "average": weights.average})
         return path
 
-    def load(self, iteration: int | None) -> Weights:
+    def require(self, iteration: int | None) -> int:
         """By default the newest."""
         kept = self.iterations()
         if not kept:
@@ -40,10 +40,14 @@ class WeightFiles:
                 f"The weights of iteration {iteration} were not kept; those of {kept} were. "
                 "Runner.keep_weights_every keeps more."
             )
+        return iteration
+
+    def load(self, iteration: int | None) -> Weights:
+        iteration = self.require(iteration)
         try:
             saved = files.read_tree(self.path(iteration))
         except files.DamagedFile as damage:
-            raise UserError(f"{damage}. There are weights for iterations {kept}.") from None
+            raise UserError(f"{damage}. There are weights for iterations {self.iterations()}.") from None
         files.require_known_format(saved["format"], self.path(iteration))
         return Weights(iteration, saved["weights"], saved.get("average"), saved["format"])
 

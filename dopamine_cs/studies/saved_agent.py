@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -31,11 +31,17 @@ _SAMPLED_STEPS = 16_000  # A few states are spread over this much play, so that 
 class SavedAgent(Predictor):
     """In Atari, states are uint8 arrays [N, 84, 84, 4], newest frame last. Elsewhere they are the observations."""
 
-    def __init__(self, run_dir: str | os.PathLike[str], iteration: int | None = None, use_stored_code: bool = False):
+    def __init__(
+        self,
+        run_dir: str | os.PathLike[str],
+        iteration: int | None = None,
+        use_stored_code: bool = False,
+        files: Sequence[str] = (),
+        bindings: Sequence[str] = (),
+    ):
+        """`files` and `bindings` change the run's settings."""
         folder = self._folder = RunFolder(run_dir)
-        if not folder.holds_run():
-            raise UserError(f"{folder.path} is not a run's folder: it has no config.gin that dopamine_cs wrote.")
-        self.config = configuring.load([folder.config_file], run_dir=folder.path, use_stored_code=use_stored_code)
+        self.config = configuring.load_run(folder, use_stored_code, files, bindings)
         saved = folder.weights.load(iteration)
         self.iteration, self.model = saved.iteration, self._model_with(saved.online, saved.format)
         self.acting_model = self._model_with(saved.average, saved.format) if saved.average else self.model

@@ -28,7 +28,7 @@ def seconds(action: Callable[[], object]) -> float:
 def started_runner(settings: Config) -> Iterator[Runner]:
     with tempfile.TemporaryDirectory() as folder, settings.applied():
         runner = Runner(settings, RunFolder(pathlib.Path(folder)), StopRequest())
-        runner.collector.start()
+        runner.experience.start()
         yield runner
 
 

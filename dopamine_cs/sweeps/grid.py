@@ -16,7 +16,7 @@ from dopamine_cs.config.loading import Config, refuse_unused, resolve
 from dopamine_cs.config.settings import GAME, SECTIONS, SEED
 from dopamine_cs.config.user_code import UserCode
 from dopamine_cs.environments import games
-from dopamine_cs.runs import code_choice
+from dopamine_cs.runs import code_choice, configuring, inputs
 from dopamine_cs.sweeps import names, records, slurm_settings
 from dopamine_cs.sweeps.slurm_settings import SlurmSettings
 
@@ -41,6 +41,7 @@ class Grid:
     seeds: Sequence[int]
     vary: Sequence[str]
     stored_code_in: pathlib.Path | None = None  # A sweep's folder, whose runs' copies of the user's code are to run.
+    input_flags: Sequence[Binding] = ()
 
     def runs(self) -> list[Run]:
         """Combinations that come to the same settings are one run."""
@@ -49,7 +50,7 @@ class Grid:
         file_lists = [[_method_file(method), *self.gin_files] for method in self.methods] or [list(self.gin_files)]
         # A run keeps the module of its own game, and no other's.
         read = [
-            (tasks.with_module(gin_reader.read(files, self.gin_bindings), chosen[0] if chosen else None), chosen)
+            (self._with_module(gin_reader.read(files, self.gin_bindings), chosen), chosen)
             for files in file_lists
             for chosen in self._games_by_module()
         ]
@@ -62,13 +63,19 @@ class Grid:
                 axes = self._axes(game_names, applies)
                 if len(read) * math.prod(map(len, axes)) > MAX_RUNS:
                     raise UserError(f"The grid has more than {MAX_RUNS:,} runs. Split it.")
-                runs += _runs_of(own, code, bool(self.methods), itertools.product(*axes))
+                runs += _runs_of(own, code, bool(self.methods), self.input_flags, itertools.product(*axes))
         _refuse_what_no_run_uses(runs)
         distinct: dict[str, Run] = {}
         for run in runs:
             distinct.setdefault(repr((sorted(run.config.values.items()), run.config.origin.code)), run)
         _refuse_shared_names(list(distinct.values()))
         return list(distinct.values())
+
+    def _with_module(self, statements: gin_reader.Statements, game_names: Sequence[str]) -> gin_reader.Statements:
+        """A data set may be what names the game."""
+        axes = [_axis(GAME, game_names, "--games"), *map(_varied, self.vary), _axis(SEED, self.seeds, "--seeds")]
+        found = inputs.find(statements, [*self.input_flags, *(axis[0] for axis in axes if axis)])
+        return dataclasses.replace(statements, imports=configuring.with_game_module(found).imports)
 
     def _code_of(self, statements: gin_reader.Statements) -> UserCode:
         keeper = self.stored_code_in and records.keeper_of_code(self.stored_code_in, statements)
@@ -120,7 +127,11 @@ def _checked(written: _Axis) -> _Axis:
 
 
 def _runs_of(
-    statements: gin_reader.Statements, code: UserCode, names_method: bool, combinations: Iterable[Sequence[Binding]]
+    statements: gin_reader.Statements,
+    code: UserCode,
+    names_method: bool,
+    input_flags: Sequence[Binding],
+    combinations: Iterable[Sequence[Binding]],
 ) -> Iterator[Run]:
     first = statements.files[0]
     given_name = first.stem if names_method and not Place(str(first)).is_shipped else ""
@@ -129,7 +140,8 @@ def _runs_of(
         statements, bindings=[b for b in statements.bindings if b.component != slurm_settings.COMPONENT]
     )
     for combination in combinations:
-        config = resolve(for_training, combination, code, method=given_name)
+        found = inputs.find(for_training, [*input_flags, *combination])
+        config = resolve(found.statements, found.flags, code, method=given_name, inputs=found.inputs)
         values = config.values
         varied = {b.name: values[b.name] for b in combination if b.name in values and b.name not in (GAME, SEED)}
         method = first.stem if methods.RATIO_MODEL in varied else config.origin.method or first.stem

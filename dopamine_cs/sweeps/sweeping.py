@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dopamine_cs.base import cli, locks, writable
 from dopamine_cs.base.stopping import Stopped, StopRequest
 from dopamine_cs.config.settings import LENGTH
+from dopamine_cs.runs import inputs
 from dopamine_cs.sweeps import placement, records, status
 from dopamine_cs.sweeps.grid import Grid, Run
 from dopamine_cs.sweeps.local import LocalLauncher
@@ -17,7 +18,8 @@ from dopamine_cs.sweeps.status import Status
 
 def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
     given = (flags.methods, flags.gin_files, flags.gin_bindings, flags.games, flags.seeds, flags.vary)
-    runs = Grid(*given, stored_code_in=base_dir if flags.use_stored_code else None).runs()
+    named = inputs.flags_for(dataset=flags.dataset, init_from=flags.init_from)
+    runs = Grid(*given, base_dir if flags.use_stored_code else None, named).runs()
     due, statuses = _survey(base_dir, runs)
     if flags.status:
         return status.show(statuses)

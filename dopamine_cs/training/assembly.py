@@ -22,16 +22,27 @@ _SCHEMES: dict[str, Callable[[ReplayBuffer, AgentSettings], schemes.ReplayScheme
 }
 
 
+def build_replay(plan: Plan, xla: bool) -> ReplayBuffer:
+    return ReplayBuffer(plan.layout, xla, memory.free_bytes)
+
+
 def build_trainer(
-    plan: Plan, seed: int, xla: bool, online: Model | None = None, fixed_policy: Policy | None = None
+    plan: Plan,
+    seed: int,
+    xla: bool,
+    online: Model | None = None,
+    fixed_policy: Policy | None = None,
+    replay: ReplayBuffer | None = None,
+    behaviour: Callable[[tf.Tensor], tf.Tensor] | None = None,
 ) -> Trainer:
-    """`online` takes the place of a fresh network."""
+    """`online` takes the place of a fresh network, and `replay` that of an empty one."""
     settings = plan.settings
     online = online or fresh_model(plan, seed)
     period = settings.weight_averaging_period / settings.update_period
     average = WeightAverage(fresh_model(plan, seed), online, period) if period else None
-    rule = UpdateRule(settings.learning_rate, settings.ratio_loss_weight, settings.double_q, fixed_policy)
-    scheme = _SCHEMES[settings.replay_scheme](ReplayBuffer(plan.layout, xla, memory.free_bytes), settings)
+    rule = UpdateRule(settings.learning_rate, settings.ratio_loss_weight, settings.double_q, fixed_policy, behaviour)
+    scheme = _SCHEMES[settings.replay_scheme](replay or build_replay(plan, xla), settings)
+    scheme.draws.open_all()
     learner = Learner(online, fresh_model(plan, seed), average, settings.optimizer(), rule)
     return Trainer(plan, scheme, learner, seed, xla)
 

@@ -26,6 +26,8 @@ def feed(trainer: Trainer, source: Source, until: int, wants_pause: Callable[[],
         while waiting:
             if block := waiting.pop():
                 trainer.store(trainer.replay.encode(block))
+            else:
+                trainer.revisit()
             trainer.advance()
 
     with concurrent.futures.ThreadPoolExecutor(1) as thread:

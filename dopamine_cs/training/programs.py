@@ -18,6 +18,7 @@ class Programs:
         self._target_pass_samples = _TARGET_PASS_SAMPLES[xla]
         self.learn = compiled(self._learn, xla)
         self.admit = compiled(self._admit, xla)
+        self.refresh = compiled(lambda slots: scheme.refresh(slots, lambda: self._ratios(slots)), xla)
         self.states = compiled(self._replay.states, xla)
         self.ratios = compiled(self._ratios, xla)
 

@@ -38,6 +38,11 @@ class Trainer:
         self.compile_if_moved()
         self.programs.admit(*self.admit_arguments())
 
+    def revisit(self) -> None:
+        """In place of a new block, takes the next stored one, round and round."""
+        if self.updates:
+            self.programs.refresh(self.replay.slots(self.steps + np.arange(self.schedule.block_steps)))
+
     def advance(self) -> None:
         """Moves the clock on by a block."""
         self.steps += self.schedule.block_steps

@@ -1,0 +1,1 @@
+"""Stored steps: their format, and writing, reading and converting them. docs/datasets.md has the format."""
