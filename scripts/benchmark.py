@@ -18,13 +18,15 @@ import time
 from dopamine_cs.hardware import devices
 
 TRAINING_STEPS, EVALUATION_STEPS = 250_000, 125_000
-SECTIONS = ("stock", "update", "filling", "replay", "models", "commands")
+SECTIONS = ("stock", "update", "filling", "replay", "data", "models", "commands")
 Samples = dict[str, list[float]]
 
 
 def measure(flags: argparse.Namespace, case: str, *arguments: str, onednn: bool = True) -> Samples:
-    script = pathlib.Path(__file__).with_name("benchmark_cases.py")
-    command = [sys.executable, str(script), flags.device, flags.game, case, *arguments]
+    script, *given = (
+        ["benchmark_data.py", flags.game] if case == "data" else ["benchmark_cases.py", flags.device, flags.game, case]
+    )
+    command = [sys.executable, str(pathlib.Path(__file__).with_name(script)), *given, *arguments]
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn))}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if result.returncode:
