@@ -38,7 +38,8 @@ def main() -> None:
     from dopamine_cs.studies.outputs import Outputs
     from dopamine_cs.studies.saved_agent import SavedAgent
 
-    name, agent = flags.pop("study"), SavedAgent(*map(flags.pop, ("base_dir", "iteration", "use_stored_code")))
+    name = flags.pop("study")
+    agent = SavedAgent(*map(flags.pop, ("base_dir", "iteration", "use_stored_code")), game=flags.pop("game"))
     agent.model.required_ratio_model()
     study = importlib.import_module(f"dopamine_cs.studies.{name}").study
     with agent.config.applied():

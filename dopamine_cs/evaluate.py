@@ -32,7 +32,7 @@ def main() -> None:
     from dopamine_cs.studies import video
     from dopamine_cs.studies.saved_agent import SavedAgent
 
-    agent = SavedAgent(flags.base_dir, flags.iteration, flags.use_stored_code)
+    agent = SavedAgent(flags.base_dir, flags.iteration, flags.use_stored_code, game=flags.game)
     epsilon = agent.epsilon("evaluation") if flags.epsilon is None else flags.epsilon
     checks.require("--epsilon", epsilon, checks.Fraction)
     with agent.config.applied():

@@ -54,6 +54,7 @@ def add_input_flags(flags: argparse.ArgumentParser) -> None:
 
 def add_saved_agent_flags(flags: argparse.ArgumentParser) -> None:
     flags.add_argument("--base_dir", type=folder, required=True, help="a run's folder")
+    flags.add_argument("--game", help="the simulator, for a run whose data set named none")
     flags.add_argument("--iteration", type=int, help="whose weights to use; by default the newest")
     flags.add_argument("--seed", type=int, default=0, help="of the games played (default: 0)")
     add_device_flag(flags)

@@ -54,3 +54,22 @@ class Transitions(NamedTuple):
     terminal: Any
     discount: Any  # The weight of the bootstrap: gamma^steps, or 0 after a terminal.
     next_state: Any  # Meaningless after a terminal.
+
+
+class Past(NamedTuple):
+    """For each transition, the n steps that end with it, oldest first. Each field is [B, n, ...]."""
+
+    state: Any
+    first: Any
+    action: Any
+    behaviour_probability: Any
+    included: Any  # False before the episode's start, where the oldest included step is repeated.
+
+
+class Context(NamedTuple):
+    """What a ratio model may ask for beyond its transitions."""
+
+    next_is_cut: Any
+    past: Past | None = None
+    start_state: Any = None  # Drawn uniformly from the episodes' starts.
+    start_share: Any = None  # Of all transitions, once for each.

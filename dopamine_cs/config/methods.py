@@ -11,15 +11,23 @@ from dopamine_cs.config.gin_reader import Binding, Place
 RATIO_MODEL, _REPLAY_SCHEME = "CovariateShiftAgent.ratio_model", "CovariateShiftAgent.replay_scheme"
 _USED_BY_RATIO_MODELS = tuple(
     f"CovariateShiftAgent.{name}"
-    for name in ("quotient_epsilon", "ratio_discount_factor", "ratio_loss_weight", "separate_ratio_torso")
+    for name in (
+        "quotient_epsilon",
+        "ratio_discount_factor",
+        "ratio_restart",
+        "ratio_loss_weight",
+        "separate_ratio_torso",
+    )
 )
+_USED_BY_RATIO_DRAWS = tuple(f"CovariateShiftAgent.priority_{name}" for name in ("exponent", "mix", "corrects_actions"))
 
 
 def split_off_method(values: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The name that the ratio model and replay scheme give, and the other settings that the method uses."""
-    model, scheme = _model_and_scheme(values)
-    name = _shipped_methods().get((model, scheme)) or model.lstrip("@") + _scheme_suffix(scheme)
-    dropped = (RATIO_MODEL, _REPLAY_SCHEME, *(_USED_BY_RATIO_MODELS if values.get(RATIO_MODEL) is None else ()))
+    scheme, (name, defining) = str(values.get(_REPLAY_SCHEME)), _shipped_method(values)
+    name = name or repr(values.get(RATIO_MODEL)).lstrip("@") + _scheme_suffix(scheme)
+    dropped = {RATIO_MODEL, _REPLAY_SCHEME, *defining, *_USED_BY_RATIO_DRAWS * (scheme != "ratio")}
+    dropped.update(_USED_BY_RATIO_MODELS if values.get(RATIO_MODEL) is None else ())
     name += " (old target)" * (migration.OLD_QUANTILE_TARGET in values)
     return name, {setting: value for setting, value in values.items() if setting not in dropped}
 
@@ -32,7 +40,7 @@ def own_name(
         return ""
     if recorded := origin.read(files[0]):
         return recorded.method
-    is_shipped = _model_and_scheme(values) in _shipped_methods()
+    is_shipped = bool(_shipped_method(values)[0])
     if not Place(str(files[0])).is_shipped:
         return files[0].stem if has_code or not is_shipped else ""
     if is_shipped:
@@ -43,8 +51,10 @@ def own_name(
     return split_off_method(values)[0]
 
 
-def _model_and_scheme(values: Mapping[str, Any]) -> tuple[str, str]:
-    return repr(values.get(RATIO_MODEL)), str(values.get(_REPLAY_SCHEME))
+def _shipped_method(values: Mapping[str, Any]) -> tuple[str, Mapping[str, Any]]:
+    """Its name and the settings that define it, or nothing."""
+    matching = (each for each in _shipped_methods().items() if all(values.get(n) == v for n, v in each[1].items()))
+    return next(matching, ("", {}))
 
 
 def _scheme_suffix(scheme: str) -> str:
@@ -52,11 +62,13 @@ def _scheme_suffix(scheme: str) -> str:
 
 
 @functools.cache
-def _shipped_methods() -> dict[tuple[str, str], str]:
-    methods = {}
+def _shipped_methods() -> dict[str, dict[str, Any]]:
+    """The ratio model and the scheme define a method, with its file's other settings if another has both too."""
+    files = {}
     for file in sorted(gin_reader.SHIPPED_CONFIGS.glob("*.gin")):
         # A file that only includes a method, as the demo does, is not one.
         own = {b.name: b.value for b in gin_reader.read([file]).bindings if b.place.source == str(file)}
         if RATIO_MODEL in own and _REPLAY_SCHEME in own:
-            methods[_model_and_scheme(own)] = file.stem
-    return methods
+            files[file.stem] = own
+    pairs = {name: {setting: own[setting] for setting in (RATIO_MODEL, _REPLAY_SCHEME)} for name, own in files.items()}
+    return {name: pair if list(pairs.values()).count(pair) == 1 else files[name] for name, pair in pairs.items()}

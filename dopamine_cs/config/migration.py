@@ -20,6 +20,12 @@ _LATER_SETTINGS = {
     "create_atari_environment.mode": None,
     "create_atari_environment.difficulty": None,
     "create_atari_environment.full_action_space": False,
+    f"{_AGENT}.ratio_restart": "behaviour",
+    f"{_AGENT}.priority_exponent": 1.0,
+    f"{_AGENT}.priority_mix": 0.0,
+    f"{_AGENT}.priority_corrects_actions": False,
+    "DCOPRatio.past_steps": 1,
+    "DCOPRatio.bounds_mean": False,
     "C51.conservative_weight": 0.0,
     "QRDQN.conservative_weight": 0.0,
 }

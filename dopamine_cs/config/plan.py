@@ -75,12 +75,20 @@ class Plan:
     def create_ratio_model(self) -> RatioModel | None:
         settings, given = self.settings, (self.settings.quotient_epsilon, self.settings.ratio_discount_factor)
         ranges = self.fixed.ratio_range, self.fixed.behaviour_range or _ANY_BEHAVIOUR
-        return settings.ratio_model and settings.ratio_model(RatioProblem(self.task.num_actions, *given, *ranges))
+        return settings.ratio_model and settings.ratio_model(
+            RatioProblem(self.task.num_actions, *given, *ranges, settings.ratio_restart)
+        )
 
     def under_behaviour(self, behaviour_range: tuple[float, ...] | None) -> "Plan":
         """With the ranges fixed, unless mu is yet to be estimated. Those of a stored run stay."""
         fixed = dataclasses.replace(self.fixed, behaviour_range=self.fixed.behaviour_range or behaviour_range)
         model = dataclasses.replace(self, fixed=fixed).create_ratio_model()  # It checks its own settings.
+        if model is not None and model.problem.restart == "start" and not model.can_restart_at_start:
+            raise UserError(
+                f"{type(model).__name__} cannot have ratio_restart = 'start'. Try poisson.gin or best_dice.gin."
+            )
+        if model is not None and not self.layout.has_room_for(model.past_steps):
+            raise UserError("CovariateShiftAgent.replay_capacity is too small for the ratio model's past_steps.")
         ratio_range = model.range if isinstance(model, CategoricalRatio) and fixed.behaviour_range else None
         return dataclasses.replace(self, fixed=dataclasses.replace(fixed, ratio_range=ratio_range))
 

@@ -129,6 +129,7 @@ class AgentSettings(CheckedFields):
     ratio_model: Annotated[Any, Kind("RatioModel")] | None = Choice("LogRatio")
     quotient_epsilon: Annotated[float, Range(0, 1, excludes_low=True)] = 0.5
     ratio_discount_factor: Fraction = 0.97
+    ratio_restart: Literal["behaviour", "start"] = "behaviour"
     ratio_loss_weight: NonNegative = 0.002
 
     network: Annotated[Any, Kind("Network")] = Choice("NatureNetwork")
@@ -149,6 +150,9 @@ class AgentSettings(CheckedFields):
 
     replay_capacity: Annotated[int, Range(1, 10**9)] = 10_000_000
     replay_scheme: Literal["ratio", "uniform", "prioritized"] = "ratio"
+    priority_exponent: Annotated[float, Range(0, 2)] = 1.0
+    priority_mix: Fraction = 0.0
+    priority_corrects_actions: bool = False
     entry_priority: Literal["ratio", "largest"] = "ratio"
     replay_bytes_per_frame: Annotated[float, Range(1, 20_000)] | None = changes_no_result(None)
 

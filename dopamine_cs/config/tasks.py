@@ -36,10 +36,12 @@ def without_simulator(data: Description, stack_size: int | None, clips_rewards: 
 
 
 def require_match(task: Task, data: Description, game: str) -> None:
+    """Networks get every type but uint8 as float32."""
     ours, theirs = ((each.num_actions, each.frame_dtype, each.frame_shape) for each in (task, data))
-    if ours != theirs:
+    if ours[::2] != theirs[::2] or (ours[1] == "uint8") != (theirs[1] == "uint8"):
         has = "{} actions and {} observations of shape {}".format
-        raise UserError(f"The game {game} has {has(*ours)}, but the data set has {has(*theirs)}.")
+        advice = " If it is that game's, convert it again with --game." * (data.game == games.NO_GAME)
+        raise UserError(f"The game {game} has {has(*ours)}, but the data set has {has(*theirs)}.{advice}")
 
 
 def applies(setting: str, game: str) -> bool:

@@ -57,7 +57,7 @@ class Dataset:
         rewards = "clipped" if data.has_clipped_rewards else "unclipped"
         return (
             f"{data.game} ({data.label}): {data.steps:,} steps in {data.episodes:,} episodes, "
-            f"{data.stored_bytes / 1e6:,.1f} MB, digest {data.digest}\n"
+            f"{data.num_actions} actions, {data.stored_bytes / 1e6:,.1f} MB, digest {data.digest}\n"
             f"  Rewards: {rewards}, {data.total_reward / data.episodes:,.2f} an episode. Behaviour's probabilities: "
             f"{mu}. Final observations: {'kept' if data.has_final_observations else 'none'}."
         )

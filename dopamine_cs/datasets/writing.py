@@ -174,4 +174,7 @@ def _require_same(folder: pathlib.Path, stored: dict[str, Any], wanted: Descript
     then, now = flat(stored), flat(vars(wanted))
     if changed := [name for name in then | now if then.get(name) != now.get(name)]:
         lines = "".join(f"\n  {name}: {then.get(name)!r} there, {now.get(name)!r} now" for name in changed)
-        raise UserError(f"{folder} holds another data set, and none is ever changed. Choose another --out:{lines}")
+        what = "another data set, and none is ever changed" if stored["digest"] else "part of another data set"
+        hint = " Its source has changed since." * ("fingerprint" in changed)
+        hint += " --iteration picks the agent's earlier weights." * ("iteration" in changed)
+        raise UserError(f"{folder} holds {what}.{hint} Choose another --out:{lines}")

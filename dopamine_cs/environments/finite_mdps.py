@@ -9,14 +9,17 @@ import zipfile
 import zlib
 from collections.abc import Callable
 
+import gymnasium
 import numpy as np
 from scipy.sparse import csgraph
 
 from dopamine_cs.base.errors import UserError
+from dopamine_cs.environments import tabular_tasks
 from dopamine_cs.theory.mdp import MDP
 
-MAX_STATES, MAX_ACTIONS = 256, 32
-_MAX_BYTES = 2 * 8 * MAX_STATES * MAX_ACTIONS * MAX_STATES
+MAX_STATES, MAX_ACTIONS, _MAX_TRANSITIONS = 4096, 32, 2**26
+_MAX_BYTES = 9 * _MAX_TRANSITIONS
+_LIMIT = f"the limit is {MAX_STATES:,} states, {MAX_ACTIONS} actions and {_MAX_TRANSITIONS:,} numbers"
 _SUM_TOLERANCE = 1e-5  # Admits rows that were normalised in float32.
 
 
@@ -25,13 +28,18 @@ def grid(side: int = 5, slip: float = 0.1) -> MDP:
     row, column = np.divmod(np.arange(side * side), side)
     moves = [(-1, 0), (1, 0), (0, -1), (0, 1)]
     successors = [(row + down).clip(0, side - 1) * side + (column + right).clip(0, side - 1) for down, right in moves]
-    return MDP(_slippery(successors, slip), np.where(column < side - 1, 3, 1))
+    features = np.stack([row, column], axis=1)
+    return MDP(_slippery(successors, slip), np.where(column < side - 1, 3, 1), features=features)
 
 
 def chain(length: int = 10, slip: float = 0.1) -> MDP:
     """Left and right along a line. Greedy goes right."""
     states = np.arange(length)
-    return MDP(_slippery([(states + move).clip(0, length - 1) for move in (-1, 1)], slip), np.ones(length, int))
+    return MDP(
+        _slippery([(states + move).clip(0, length - 1) for move in (-1, 1)], slip),
+        np.ones(length, int),
+        features=states[:, None],
+    )
 
 
 def episodic(side: int = 4) -> MDP:
@@ -45,7 +53,13 @@ def long(length: int = 60, width: int = 3, slip: float = 0.1) -> MDP:
     along, across = np.divmod(np.arange(length * width + 1), width)
     successors = [(along + 1) * width + (across + move).clip(0, width - 1) for move in (-1, 0, 1)]
     transitions = _slippery([states.clip(max=length * width) for states in successors], slip)
-    return MDP(transitions, np.full(len(along), 2), (along == 0) / width, along == length)
+    return MDP(
+        transitions,
+        np.full(len(along), 2),
+        (along == 0) / width,
+        along == length,
+        features=np.stack([along, across], axis=1),
+    )
 
 
 def random(rng: np.random.Generator, states: int = 30, actions: int = 4, successors: int = 3) -> MDP:
@@ -66,12 +80,16 @@ BUILT_IN: dict[str, Callable[[np.random.Generator], MDP]] = {
 
 
 def load(name: str, rng: np.random.Generator) -> MDP:
-    """A built-in MDP by its name, or the one in an .npz file."""
+    """A built-in MDP or a tabular task by its name, or the one in an .npz file."""
     if name in BUILT_IN:
         return BUILT_IN[name](rng)
     path = pathlib.Path(os.path.expanduser(name))
+    if not os.path.isfile(path) and name in gymnasium.registry:
+        return tabular_tasks.load(name)
     if not os.path.isfile(path):
-        raise UserError(f"The MDP {name!r} is neither a file nor one of {', '.join(BUILT_IN)}.")
+        raise UserError(
+            f"The MDP {name!r} is neither a file, a task such as Taxi-v4, nor one of {', '.join(BUILT_IN)}."
+        )
     try:
         return _checked(_read_arrays(path))
     except UserError as error:
@@ -88,7 +106,7 @@ def _read_arrays(path: pathlib.Path) -> dict[str, np.ndarray]:
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             if sum(member.file_size for member in members) > _MAX_BYTES:
-                raise UserError(f"It is too large: the limit is {MAX_STATES} states and {MAX_ACTIONS} actions.")
+                raise UserError(f"It is too large: {_LIMIT}.")
             contents = {member.filename.removesuffix(".npy"): _unpacked(archive, member) for member in members}
     except (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         reason = str(error) or "it ends early"
@@ -128,21 +146,27 @@ def _checked(arrays: dict[str, np.ndarray]) -> MDP:
     transitions, greedy = arrays["transitions"], arrays["greedy_action"]
     states, actions, _ = transitions.shape
     _require_among("greedy_action", greedy, actions)
+    if (features := arrays.get("features")) is not None:
+        if features.ndim != 2 or len(features) != states or not features.size:
+            raise UserError(f"features has shape {features.shape}, not [{states}, any].")
+        _refuse_any("features", ~(np.abs(features) < 1e30), "is {:g}, which is not a finite number", features)
     start = terminal = None
     if "terminal" in arrays:
         _require_among("terminal", arrays["terminal"], 2)
         start, terminal = _distributions("start", arrays["start"]), arrays["terminal"] == 1
         _refuse_any("start", terminal & (start > 0), "is above 0, but that state is terminal")
         transitions[terminal] = np.eye(states)[terminal, None]  # Never used, so a user may leave them empty.
-    mdp = MDP(_distributions("transitions", transitions), greedy.astype(int), start, terminal)
+    mdp = MDP(
+        _distributions("transitions", transitions), greedy.astype(int), start, terminal, features=arrays.get("features")
+    )
     _check_connections(mdp)
     return mdp
 
 
 def _check_names_and_shapes(arrays: dict[str, np.ndarray]) -> None:
     names = ["transitions", "greedy_action", "start", "terminal"]
-    if unknown := sorted(arrays.keys() - names):
-        raise UserError(f"The array {unknown[0]} is none of {', '.join(names)}.")
+    if unknown := sorted(arrays.keys() - {*names, "features"}):
+        raise UserError(f"The array {unknown[0]} is none of {', '.join(names)}, features.")
     for name in names if arrays.keys() & names[2:] else names[:2]:
         if name not in arrays:
             raise UserError(
@@ -152,8 +176,8 @@ def _check_names_and_shapes(arrays: dict[str, np.ndarray]) -> None:
     shape = arrays["transitions"].shape
     if len(shape) != 3 or shape[0] != shape[2] or 0 in shape:
         raise UserError(f"transitions has shape {shape}, not [states, actions, states].")
-    if shape[0] > MAX_STATES or shape[1] > MAX_ACTIONS:
-        raise UserError(f"transitions has shape {shape}: the limit is {MAX_STATES} states and {MAX_ACTIONS} actions.")
+    if shape[0] > MAX_STATES or shape[1] > MAX_ACTIONS or np.prod(shape) > _MAX_TRANSITIONS:
+        raise UserError(f"transitions has shape {shape}: {_LIMIT}.")
     for name in names[1:]:
         if name in arrays and arrays[name].shape != shape[:1]:
             raise UserError(f"{name} has shape {arrays[name].shape}, but transitions has {shape[0]} states.")

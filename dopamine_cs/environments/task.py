@@ -67,7 +67,7 @@ class Task:
 
     def environments(self, lanes: int, threads: int, pausable: bool = False) -> "Environments":
         """With `pausable`, lanes that are not active in a step cost nothing."""
-        raise UserError("This task has no simulator.")
+        raise UserError("This task has no simulator. If its data set named no game, --game gives it one.")
 
     def filmed(self) -> "Environments":
         """One lane, which has a `screen`."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dopamine_cs.base.steps import Transitions
+from dopamine_cs.base.steps import Context, Past, Transitions
 from dopamine_cs.learning import diagnostics, training_mode
 from dopamine_cs.learning.averaging import WeightAverage
 from dopamine_cs.learning.model import Model
@@ -15,15 +15,21 @@ from dopamine_cs.learning.optimizers import Optimizer
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch
 
 Policy = Callable[[tf.Tensor], tf.Tensor]  # From states to greedy actions.
+# The states that go through the online ratio head, and the fields of the model's batch that they become.
+_ONLINE = {"arrival_state": "arrival", "source_state": "online_source", "start_state": "start"}
 
 
 def highest(q_values: tf.Tensor) -> tf.Tensor:
     return tf.argmax(q_values, axis=1, output_type=tf.int32)
 
 
+def epsilon_greedy(is_greedy: tf.Tensor, epsilon: float, actions: int) -> tf.Tensor:
+    return epsilon / actions + (1 - epsilon) * tf.cast(is_greedy, tf.float32)
+
+
 def policy_quotient(is_greedy: tf.Tensor, behaviour_probability: tf.Tensor, epsilon: float, actions: int) -> tf.Tensor:
     """rho = pi(a|s) / mu(a|s) for an epsilon-greedy pi."""
-    return (epsilon / actions + (1 - epsilon) * tf.cast(is_greedy, tf.float32)) / behaviour_probability
+    return epsilon_greedy(is_greedy, epsilon, actions) / behaviour_probability
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +56,8 @@ class Learner:
         self.acting = average.model if average else online
         online.require_all_trained()
         optimizer.build(online.trainable_variables, rule.learning_rate)
+        for own in () if online.ratio_model is None else online.ratio_model.own_optimizers():
+            optimizer.hand_over(own, online.ratio_network.ratio_output_weights())
         self.sync_all()
 
     def sync_target(self) -> None:
@@ -60,9 +68,15 @@ class Learner:
         if self.average:
             self.average.model.copy_from(self.online)
 
-    def prepare(self, value: Transitions | None, ratio: Transitions | None) -> dict[str, tf.Tensor]:
+    def prepare(
+        self, value: Transitions | None, ratio: Transitions | None, context: Context | None = None
+    ) -> dict[str, tf.Tensor]:
         """Everything that `update` needs, as tensors whose first axis is the batch."""
-        return (self._prepare_value(value) if value else {}) | (self._prepare_ratio(ratio) if ratio else {})
+        batch = self._prepare_value(value) if value else {}
+        return batch | (self._prepare_ratio(ratio, context or Context(tf.zeros_like(ratio.first))) if ratio else {})
+
+    def quotient(self, states: tf.Tensor, actions: tf.Tensor, stored_probability: tf.Tensor) -> tf.Tensor:
+        return self._quotient(self._greedy(states), actions, self._behaviour(states, actions, stored_probability))
 
     def _prepare_value(self, value: Transitions) -> dict[str, tf.Tensor]:
         bootstrap = self.target.network.value_head(self.target.network.torso(value.next_state))
@@ -71,26 +85,68 @@ class Learner:
             return batch | {"next_state": value.next_state, "bootstrap": bootstrap}
         return batch | {"bootstrap": _of_best_action(bootstrap, self.target.value_model.q_values(bootstrap))}
 
-    def _prepare_ratio(self, ratio: Transitions) -> dict[str, tf.Tensor]:
+    def _prepare_ratio(self, ratio: Transitions, context: Context) -> dict[str, tf.Tensor]:
+        """Names that begin with ratio/ are fields of the model's batch."""
         network, model = self.target.ratio_network, self.online.required_ratio_model()
         features = network.torso(ratio.state)
-        if self.rule.fixed_policy:
-            greedy = self.rule.fixed_policy(ratio.state)
-        elif self.average or network is not self.target.network:
-            greedy = highest((self.average.model if self.average else self.target).q_values(ratio.state))
-        else:
-            greedy = highest(self.target.value_model.q_values(network.value_head(features)))
-        problem, mu = model.problem, ratio.behaviour_probability
-        if self.rule.behaviour:
-            mu = tf.gather(self.rule.behaviour(ratio.state), ratio.action, batch_dims=1)
-        batch = {
-            "arrival_state": ratio.next_state,
-            "source": network.ratio_head(features),
-            "rho": policy_quotient(ratio.action == greedy, mu, problem.quotient_epsilon, problem.num_actions),
-            "first": ratio.first,
-            "valid": 1 - tf.cast(ratio.terminal, tf.float32),
+        greedy, mu = (
+            self._greedy(ratio.state, features),
+            self._behaviour(ratio.state, ratio.action, ratio.behaviour_probability),
+        )
+        states, fields = (
+            {"arrival_state": ratio.next_state},
+            {
+                "source": network.ratio_head(features),
+                "rho": self._quotient(greedy, ratio.action, mu),
+                "first": ratio.first,
+                "valid": 1 - tf.cast(ratio.terminal, tf.float32),
+                "action": ratio.action,
+                "reward": ratio.reward,
+                "behaviour_probability": mu,
+                "policy": self._policy(greedy),
+                "goes_on": 1 - tf.cast(context.next_is_cut, tf.float32),
+            },
+        )
+        if model.needs_online_source:
+            states["source_state"] = ratio.state
+        if model.needs_next_policy:
+            fields["next_policy"] = self._policy(self._greedy(ratio.next_state))
+        if context.past:
+            fields |= self._prepare_past(context.past, fields["rho"])
+        if model.needs_starts:
+            states["start_state"], fields["start_share"] = context.start_state, context.start_share
+            fields["start_policy"] = self._policy(self._greedy(context.start_state))
+        return states | {f"ratio/{name}": field for name, field in fields.items()}
+
+    def _prepare_past(self, past: Past, rho: tf.Tensor) -> dict[str, tf.Tensor]:
+        network, (size, steps) = self.target.ratio_network, past.first.shape
+        earlier = (past.state, past.action, past.behaviour_probability)
+        quotients = self.quotient(*(tf.reshape(x[:, :-1], [size * (steps - 1), *x.shape[2:]]) for x in earlier))
+        return {
+            "past_source": network.ratio_head(network.torso(past.state[:, 0])),
+            "past_first": past.first[:, 0],
+            "past_rho": tf.concat([tf.reshape(quotients, [size, steps - 1]), rho[:, None]], axis=1),
+            "past_valid": past.included,
         }
-        return batch | ({"source_state": ratio.state} if model.needs_online_source else {})
+
+    def _greedy(self, states: tf.Tensor, ratio_features: tf.Tensor | None = None) -> tf.Tensor:
+        """The target policy's. `ratio_features` are the target network's, and spare a pass if both heads use them."""
+        if self.rule.fixed_policy:
+            return self.rule.fixed_policy(states)
+        if self.average or ratio_features is None or self.target.ratio_network is not self.target.network:
+            return highest((self.average.model if self.average else self.target).q_values(states))
+        return highest(self.target.value_model.q_values(self.target.network.value_head(ratio_features)))
+
+    def _behaviour(self, states: tf.Tensor, actions: tf.Tensor, stored: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.rule.behaviour(states), actions, batch_dims=1) if self.rule.behaviour else stored
+
+    def _policy(self, greedy: tf.Tensor) -> tf.Tensor:
+        problem = self.online.required_ratio_model().problem
+        return epsilon_greedy(tf.one_hot(greedy, problem.num_actions), problem.quotient_epsilon, problem.num_actions)
+
+    def _quotient(self, greedy: tf.Tensor, actions: tf.Tensor, mu: tf.Tensor) -> tf.Tensor:
+        problem = self.online.required_ratio_model().problem
+        return policy_quotient(actions == greedy, mu, problem.quotient_epsilon, problem.num_actions)
 
     def update(self, batch: dict[str, tf.Tensor]) -> UpdateResult:
         """One optimiser step. `batch["weight"]` scales each sample's value loss."""
@@ -118,10 +174,14 @@ class Learner:
                     loss, metrics["conservative_gap"] = loss + value_model.conservative_weight * gap, gap
                 per_sample["value_loss"] = value_loss
             if model is not None:
-                arrival, valid = ratio_head(features["arrival_state"]), batch["valid"]
-                online_source = ratio_head(features["source_state"]) if model.needs_online_source else None
-                ratio_loss, own_metrics = model.loss(
-                    RatioBatch(arrival, batch["source"], online_source, batch["rho"], batch["first"], valid)
+                fields = {name.removeprefix("ratio/"): x for name, x in batch.items() if name.startswith("ratio/")}
+                fields |= {
+                    field: ratio_head(features[name]) if name in batch else None for name, field in _ONLINE.items()
+                }
+                ratio_loss, own_metrics = model.loss(RatioBatch(**fields))
+                arrival, valid = (
+                    fields["arrival"],
+                    tf.ones_like(fields["valid"]) if model.learns_from_terminals else fields["valid"],
                 )
                 metrics["ratio_loss"] = tf.reduce_mean(valid * ratio_loss)
                 loss += self.rule.ratio_loss_weight * metrics["ratio_loss"]
@@ -148,7 +208,7 @@ class Learner:
     def _features(self, batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Each torso takes all its states in one pass."""
         online, features = self.online, dict[str, tf.Tensor]()
-        takers = {"state": online.network} | dict.fromkeys(["arrival_state", "source_state"], online.ratio_network)
+        takers = {"state": online.network} | dict.fromkeys(_ONLINE, online.ratio_network)
         for network in online.networks.values():
             if names := [name for name, taker in takers.items() if taker is network and name in batch]:
                 states, torso = tf.concat([batch[name] for name in names], axis=0), network.torso

@@ -52,6 +52,10 @@ class Network(torsos.Layer):
     def ratio_head(self, features: tf.Tensor) -> tf.Tensor:
         return self.ratio_output(self.ratio_hidden(features))
 
+    def ratio_output_weights(self) -> list[tf.Variable]:
+        """Those whose last axis runs over the ratio head's outputs."""
+        return [weight.value for weight in self.ratio_output.weights]
+
     def adapt(self, sample_states: Callable[[], tf.Tensor]) -> None:
         if isinstance(self.main_torso, torsos.Torso):
             self.main_torso.adapt(sample_states)

@@ -1,9 +1,11 @@
 """Optimisers on TensorFlow's fused ops, with the formulas of the TF1 ones that Dopamine uses."""
 
 import abc
+import dataclasses
 from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
 import tensorflow as tf
 
 from dopamine_cs.base.checks import Positive, Range
@@ -23,15 +25,33 @@ class Optimizer(abc.ABC):
             name: [tf.Variable(tf.fill(weight.shape, start), trainable=False) for start in self.slot_starts]
             for name, weight in weights.items()
         }
+        self._others: list[tuple[OwnOptimizer, dict[int, np.ndarray]]] = []
+
+    def hand_over(self, own: "OwnOptimizer", output_weights: Sequence[tf.Variable]) -> None:
+        """The last axis of each of the `output_weights` runs over the outputs."""
+        shares = {id(variable): np.ones((), np.float32) for variable in own.variables}
+        for weight in output_weights if len(own.outputs) else ():
+            shares[id(weight)] = np.isin(np.arange(weight.shape[-1]), own.outputs).astype(np.float32)
+        by_place = {place: shares[id(weight)] for place, weight in enumerate(self.weights) if id(weight) in shares}
+        own.optimizer.build({list(self._slots)[place]: self.weights[place] for place in by_place}, 0.0)
+        self._others.append((own, by_place))
 
     @property
     def variables(self) -> Variables:
         slots = {f"{name}:{index}": slot for name, slots in self._slots.items() for index, slot in enumerate(slots)}
+        for number, (own, _) in enumerate(self._others):
+            slots |= {f"own_{number}/{name}": variable for name, variable in own.optimizer.variables.items()}
         return {"count": self.count, **slots}
 
-    def apply(self, gradients: Sequence[tf.Tensor | None]) -> None:
-        count = tf.cast(self.count.assign_add(1), tf.float32)
-        rate = self.learning_rate.read_value()
+    def apply(self, gradients: Sequence[tf.Tensor | None], rate: tf.Tensor | None = None) -> None:
+        count, gradients = tf.cast(self.count.assign_add(1), tf.float32), [*gradients]
+        rate = self.learning_rate.read_value() if rate is None else rate
+        for own, shares in self._others:  # What never has a gradient never moves, so each takes only its share.
+            parts = {at: None if gradients[at] is None else tf.convert_to_tensor(gradients[at]) for at in shares}
+            theirs = [None if part is None else part * shares[at] for at, part in parts.items()]
+            own.optimizer.apply(theirs, rate * own.rate_factor)
+            for at, part in parts.items():
+                gradients[at] = None if part is None else part * (1 - shares[at])
         for weight, slots, gradient in zip(self.weights, self._slots.values(), gradients, strict=True):
             if gradient is not None:
                 handles = [slot.handle for slot in slots]
@@ -42,6 +62,16 @@ class Optimizer(abc.ABC):
         self, weight: tf.Tensor, slots: list[tf.Tensor], gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor
     ) -> None:
         """Updates one weight and its slots, given as resource handles. `count` starts at 1."""
+
+
+@dataclasses.dataclass(frozen=True)
+class OwnOptimizer:
+    """Trains some of a ratio model's outputs or variables, in place of the agent's optimiser."""
+
+    optimizer: Optimizer
+    rate_factor: float = 1.0  # Its learning rate over the agent's.
+    outputs: Sequence[int] = ()  # It has their weights in the last layer. The layers below serve all outputs.
+    variables: Sequence[tf.Variable] = ()
 
 
 class Adam(Optimizer):

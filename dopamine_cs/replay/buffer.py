@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from dopamine_cs.base.errors import RunError
-from dopamine_cs.base.steps import Chunk, Steps, Transitions
+from dopamine_cs.base.steps import Chunk, Past, Steps, Transitions
 from dopamine_cs.replay.layout import Layout
 from dopamine_cs.replay.tables import Table
 
@@ -29,6 +29,7 @@ class ReplayBuffer:
         self._marks = Table(layout.capacity, 4, tf.uint8, xla)
         self._numbers = Table(layout.capacity, 2, tf.float32, xla)
         self._cut = np.zeros(layout.capacity, bool)
+        self._starts = np.zeros(0, np.int64)  # The numbers of the frames that open an episode.
         self._last_age = np.full(layout.lanes, -1)
 
     @property
@@ -62,9 +63,16 @@ class ReplayBuffer:
         self._numbers.write(slots, chunk.arrays["numbers"])
         self._cut[slots], self._last_age = marks[:, CUT], marks[-self.layout.lanes :, AGE].astype(np.int64)
         self.added = chunk.end
+        starts = chunk.start + np.flatnonzero((marks[:, AGE] == 0) & (marks[:, CUT] == 0))
+        self._starts = np.append(self._starts[np.searchsorted(self._starts, self._complete_range()[0]) :], starts)
         self.unsaved.append(chunk)
         if self.unsaved[0].start < (oldest := self.oldest_needed):
             self.unsaved = [unsaved for unsaved in self.unsaved if unsaved.start >= oldest]
+
+    def clear(self) -> None:
+        """For a store that shares nothing between frames."""
+        self.added, self.unsaved, self._starts = 0, [], self._starts[:0]
+        self._cut[:], self._last_age[:] = False, -1
 
     def take_unsaved(self) -> list[Chunk]:
         """What was added since the last call, and is still needed."""
@@ -93,8 +101,9 @@ class ReplayBuffer:
         start, end = self._complete_range()
         return (start <= frame_numbers) & (frame_numbers < end) & ~self._cut[self.slots(frame_numbers)]
 
-    def draw_uniformly(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def draw_uniformly(self, rng: np.random.Generator, count: int, past_steps: int = 1) -> np.ndarray:
         start, end = self._complete_range()
+        start += (past_steps - 1) * self.layout.lanes * (start > 0)
         slots = np.zeros(count, np.int32)
         missing = np.arange(count)
         for _ in range(_MAX_REDRAWS):
@@ -103,6 +112,13 @@ class ReplayBuffer:
             if not len(missing):
                 return slots
         raise RunError("The time limit cut every transition in the replay, so none can be learned from.")
+
+    def draw_starts(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Slots that open an episode, and for each the share of the transitions that do."""
+        start, end = self._complete_range()
+        starts = self._starts[slice(*np.searchsorted(self._starts, (start, end)))]
+        share = len(starts) / max(1, end - start - int(np.count_nonzero(self._cut)))
+        return self.slots(rng.choice(starts if len(starts) else [start], count)), np.full(count, share, np.float32)
 
     def _complete_range(self) -> tuple[int, int]:
         layout = self.layout
@@ -117,8 +133,24 @@ class ReplayBuffer:
     def is_first(self, slots: tf.Tensor) -> tf.Tensor:
         return self._read_marks(slots)[:, AGE] == 0
 
+    def is_cut(self, slots: tf.Tensor) -> tf.Tensor:
+        return self._read_marks(slots)[:, CUT] > 0
+
     def actions(self, slots: tf.Tensor) -> tf.Tensor:
         return self._read_marks(slots)[:, ACTION]
+
+    def behaviour_probabilities(self, slots: tf.Tensor) -> tf.Tensor:
+        return self._numbers.read(slots)[:, BEHAVIOUR_PROBABILITY]
+
+    def past(self, slots: tf.Tensor, steps: int) -> Past:
+        window = self.later(slots[:, None], tf.range(1 - steps, 1))
+        marks = self._read_marks(window)
+        later_starts = tf.cumsum(tf.cast(marks[..., AGE] == 0, tf.int32), axis=1, exclusive=True, reverse=True)
+        included = later_starts + tf.cumsum(marks[..., CUT], axis=1, reverse=True) == 0
+        oldest = self.later(slots, 1 - tf.reduce_sum(tf.cast(included, tf.int32), axis=1))
+        flat = tf.reshape(tf.where(included, window, oldest[:, None]), [-1])
+        fields = (read(flat) for read in (self.states, self.is_first, self.actions, self.behaviour_probabilities))
+        return Past(*(tf.reshape(x, [-1, steps, *x.shape[1:]]) for x in fields), included)  # type: ignore[call-arg]
 
     def states(self, slots: tf.Tensor) -> tf.Tensor:
         ticks_back = tf.range(self.layout.stack_size - 1, -1, -1)

@@ -24,6 +24,9 @@ class Layout:
     def with_capacity(self, capacity: int) -> "Layout":
         return dataclasses.replace(self, capacity=capacity)
 
+    def has_room_for(self, past_steps: int) -> bool:
+        return self.holds_data_set or self.capacity > (past_steps + self.stack_size + self.horizon - 2) * self.lanes
+
     @property
     def size_setting(self) -> tuple[str, int]:
         """What a user sets to get this capacity."""

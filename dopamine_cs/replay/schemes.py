@@ -1,5 +1,6 @@
 """How the value batch is drawn, and what the priorities are."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,7 @@ from dopamine_cs.replay.priorities import SumTree
 
 # A priority of exactly 0 marks a slot that may not be drawn.
 MIN_PRIORITY = 1e-6
+Ratios = Callable[[tf.Tensor], tf.Tensor]  # Of slots. It costs a pass of the network.
 
 
 class UniformDraws:
@@ -70,13 +72,19 @@ class ReplayScheme:
         self.replay = replay
         self.draws: UniformDraws | ProportionalDraws = UniformDraws(replay)
 
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return self.draws.snapshot()
+
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        self.draws.restore(arrays)
+
     def loss_weights(self, slots: tf.Tensor, batch_size: int) -> tf.Tensor:
         return tf.ones(slots.shape)
 
-    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
-        """Gives entry priorities to the `drawable` slots, and closes the others."""
+    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Ratios, priced: int) -> None:
+        """Gives entry priorities to the `drawable` slots, and closes the others. The first `priced` merit a `ratio`."""
 
-    def refresh(self, slots: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
+    def refresh(self, slots: tf.Tensor, ratio: Ratios) -> None:
         """Brings priorities up to date in turn, where no new steps arrive to be given fresh ones."""
 
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
@@ -95,31 +103,63 @@ class LossScheme(ReplayScheme):
         weights = tf.reshape(tf.math.rsqrt(self.draws.tree.read(slots) + 1e-10), [-1, batch_size])
         return tf.reshape(weights / tf.reduce_max(weights, axis=1, keepdims=True), [-1])
 
-    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
+    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Ratios, priced: int) -> None:
         self.draws.set(slots, tf.fill(slots.shape, self.draws.largest), drawable)
 
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
         self.draws.set(value_slots, tf.sqrt(results["value_loss"] + 1e-10))
 
 
+@dataclasses.dataclass(frozen=True)
+class PriorityRule:
+    """(1 - mix) c^exponent + mix, for c over its mean."""
+
+    exponent: float = 1.0
+    mix: float = 0.0
+    quotient: Ratios | None = None  # If it is given, c rho takes the place of c.
+    enters_at_largest: bool = False
+
+
 class RatioScheme(ReplayScheme):
-    """The priority is c(s), with no importance weights: the skewed draw is the correction."""
+    """The priority follows from c(s), with no importance weights: the skewed draw is the correction."""
 
     draws: ProportionalDraws
 
-    def __init__(self, replay: ReplayBuffer, enters_at_largest: bool = False):
-        self.replay, self.draws, self._enters_at_largest = replay, ProportionalDraws(replay), enters_at_largest
+    def __init__(self, replay: ReplayBuffer, rule: PriorityRule = PriorityRule()):
+        self.replay, self.draws, self._rule = replay, ProportionalDraws(replay), rule
+        # Draws in proportion to c itself do not depend on its scale.
+        self._mean = tf.Variable(1.0, trainable=False) if (rule.exponent, rule.mix) != (1, 0) else None
 
-    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
-        self._set(slots, tf.fill(slots.shape, self.draws.largest) if self._enters_at_largest else ratio(), drawable)
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return super().snapshot() | ({} if self._mean is None else {"mean": np.asarray(self._mean.numpy())})
 
-    def refresh(self, slots: tf.Tensor, ratio: Callable[[], tf.Tensor]) -> None:
-        self._set(slots, ratio())
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        super().restore(arrays)
+        if self._mean is not None:
+            self._mean.assign(arrays["mean"])
+
+    def admit(self, slots: tf.Tensor, drawable: tf.Tensor, ratio: Ratios, priced: int) -> None:
+        if self._rule.enters_at_largest:
+            priorities = tf.where(self.replay.is_first(slots), 1.0, self.draws.largest)
+        else:
+            known = [self._priorities(slots[:priced], ratio(slots[:priced]))] if priced else []
+            priorities = tf.concat([*known, tf.ones(slots.shape[0] - priced)], axis=0)
+        self.draws.set(slots, priorities, drawable)
+
+    def refresh(self, slots: tf.Tensor, ratio: Ratios) -> None:
+        self.draws.set(slots, self._priorities(slots, ratio(slots)))
 
     def write_back(self, value_slots: tf.Tensor, ratio_slots: tf.Tensor, results: dict[str, tf.Tensor]) -> None:
         # c(s') belongs to the next transition. After a terminal that one is a first state, and stays at 1.
-        slots = tf.concat([value_slots, self.replay.later(ratio_slots, 1)], axis=0)
-        self._set(slots, tf.concat([results["value_state_ratio"], results["arrival_ratio"]], axis=0))
+        arrivals = self.replay.later(ratio_slots, 1)
+        if self._mean is not None:
+            mean = tf.reduce_mean(tf.where(self.replay.is_first(arrivals), 1.0, results["arrival_ratio"]))
+            self._mean.assign((self._mean + tf.maximum(mean, MIN_PRIORITY)) / 2)
+        slots = tf.concat([value_slots, arrivals], axis=0)
+        ratios = tf.concat([results["value_state_ratio"], results["arrival_ratio"]], axis=0)
+        self.draws.set(slots, self._priorities(slots, ratios))
 
-    def _set(self, slots: tf.Tensor, ratios: tf.Tensor, drawable: tf.Tensor | None = None) -> None:
-        self.draws.set(slots, tf.where(self.replay.is_first(slots), 1.0, ratios), drawable)
+    def _priorities(self, slots: tf.Tensor, ratios: tf.Tensor) -> tf.Tensor:
+        rule, ratios = self._rule, tf.where(self.replay.is_first(slots), 1.0, ratios)
+        ratios = ratios * rule.quotient(slots) if rule.quotient else ratios
+        return ratios if self._mean is None else (1 - rule.mix) * (ratios / self._mean) ** rule.exponent + rule.mix

@@ -103,7 +103,7 @@ def _enough_to_tell_apart(groups: Sequence[Group], varied: Sequence[str]) -> lis
     def distinct(names: Sequence[str]) -> int:
         return len({(group.method, group.kind, group.code, *map(group.settings.get, names)) for group in groups})
 
-    chosen: list[str] = []
+    chosen = [name for name in ("data", "start") if name in varied]
     while distinct(chosen) < len(groups):
         chosen.append(max(varied, key=lambda name: distinct([*chosen, name])))
     return chosen

@@ -6,9 +6,12 @@ import os
 import pathlib
 from collections.abc import Mapping, Sequence
 
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import gin_reader, loading, migration, origin, tasks
+from dopamine_cs.config.descriptions import Inputs
 from dopamine_cs.config.gin_reader import Binding, Place, Statements
 from dopamine_cs.config.loading import Config, TaskConfig
+from dopamine_cs.config.settings import GAME, KWARGS
 from dopamine_cs.environments import games
 from dopamine_cs.runs import code_choice, inputs
 from dopamine_cs.runs.folder import RunFolder, fixed_in
@@ -27,29 +30,43 @@ def load(
     run_dir: str | os.PathLike[str] | None = None,
     use_stored_code: bool = False,
     extra: Mapping[str, type] | None = None,
-    opens_inputs: bool = True,
+    inherited: Inputs | None = None,
 ) -> Config:
     """The four after `bindings` override the files. `extra` has the command's own sections of settings."""
     run, flags = (
         RunFolder(run_dir) if run_dir else None,
         inputs.flags_for(game=game, seed=seed, dataset=dataset, init_from=init_from),
     )
-    found = inputs.find(_read(files, bindings), flags, run, opens_inputs)
+    found = inputs.find(_read(files, bindings), flags, run, inherited)
     statements = with_game_module(found)
     code = code_choice.find(statements.imports, run.path if run else None, use_stored_code)
     fixed = run.fixed() if run else None
     if files and not (fixed or files[1:] or bindings or game or dataset):  # A stored run's settings, alone, repeat it.
         fixed = fixed_in(statements.files[0])
     config = loading.resolve(statements, found.flags, code, fixed, extra=extra or {}, inputs=found.inputs)
-    loading.refuse_unused(config.unused)
+    loading.refuse_unused(b for b in config.unused if not (inherited and game and b.name == KWARGS))
     return config
 
 
-def load_run(run: RunFolder, use_stored_code: bool, files: Files = (), bindings: Sequence[str] = ()) -> Config:
-    """It needs neither the data set that the run learned from, nor the weights that it started from."""
-    run.required_origin()
+def load_run(
+    run: RunFolder, use_stored_code: bool, files: Files = (), bindings: Sequence[str] = (), game: str | None = None
+) -> Config:
+    """It needs neither the run's data set, nor the weights that it started from. `game` is for a run that had none."""
+    recorded = run.required_origin()
+    own = run.stored_values().get(GAME) if game else None
+    if game and own != games.NO_GAME:
+        if games.canonical_name(game) != own:
+            raise UserError(f"The agent of {run.path} plays {own}, not {game}.")
+        game = None
+    bindings = [*bindings, *["Runner.evaluation_steps = 1"] * bool(game)]  # Or a simulator would be optional.
+    inherited = Inputs(recorded.data, recorded.start)
     return load(
-        [run.config_file, *files], bindings, run_dir=run.path, use_stored_code=use_stored_code, opens_inputs=False
+        [run.config_file, *files],
+        bindings,
+        game,
+        run_dir=run.path,
+        use_stored_code=use_stored_code,
+        inherited=inherited,
     )
 
 

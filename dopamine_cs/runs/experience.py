@@ -81,7 +81,7 @@ class StoredPlay(Experience):
         data, self._cloned = config.origin.data, None
         assert data
         self._steps = min(len(self._filled.first), data.steps)
-        if config.dataset.estimate_behaviour or (data.behaviour == "unknown" and plan.settings.ratio_model):
+        if config.dataset.estimate_behaviour or (data.behaviour == "unknown" and _needs_behaviour(plan)):
             self._cloned = self._clone(config, replay, folder, stop)
             plan = plan.under_behaviour(tuple(self._cloned.report["range"]))
         behaviour = self._cloned.probabilities if self._cloned else None
@@ -123,6 +123,11 @@ class StoredPlay(Experience):
             "{baseline_loss:.3f} for the actions' frequencies alone.".format(**cloned.report)
         )
         return cloned
+
+
+def _needs_behaviour(plan: Plan) -> bool:
+    model = plan.create_ratio_model()
+    return model is not None and (model.needs_behaviour or plan.settings.priority_corrects_actions)
 
 
 def filled_replay(config: Config, stop: StopRequest) -> tuple[ReplayBuffer, stored.Filled]:

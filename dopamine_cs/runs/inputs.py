@@ -36,22 +36,23 @@ def flags_for(**given: object) -> list[Binding]:
 
 def peek(bindings: Sequence[Binding]) -> dict[str, Binding]:
     """Of the few settings that are needed before the user's code can be imported. Mistakes are reported later."""
-    catalogue, known = Catalogue(settings.SECTIONS), {}
+    catalogue, known = Catalogue(settings.SECTIONS), dict[str, Binding]()
     for binding in (b for b in bindings if _usual_name(b) in _PEEKED):
         with contextlib.suppress(UserError):
             known |= resolution.check_bindings([binding], catalogue)
     return known
 
 
-def find(statements: Statements, flags: Sequence[Binding], run: RunFolder | None = None, opens: bool = True) -> Found:
-    """Unless it `opens` them, it takes the word of the `run` for what they are."""
+def find(
+    statements: Statements, flags: Sequence[Binding], run: RunFolder | None = None, inherited: Inputs | None = None
+) -> Found:
+    """With `inherited`, it opens nothing."""
     known = peek([*statements.bindings, *flags])
     game = known[GAME].value if GAME in known else settings.GameSettings.game_name
     seed = known[SEED].value if SEED in known else settings.RunnerSettings.seed
     recorded = (run and run.origin()) or Origin()
-    if not opens or not any(name in known and known[name].value for name in _PATHS):
-        inputs = Inputs() if opens else Inputs(recorded.data, recorded.start)
-        return Found(statements, list(flags), inputs, game, seed)
+    if inherited or not any(name in known and known[name].value for name in _PATHS):
+        return Found(statements, list(flags), inherited or Inputs(), game, seed)
 
     data = start = None
     bindings, notes, settled = statements.bindings, list[str](), dict[str, str]()

@@ -37,7 +37,7 @@ def train(
         updates = config.runner.training_steps // config.plan.settings.update_period
         say(f"Data set: {config.dataset.path} ({data.label}). An iteration is {updates:,} updates.")
         if data.has_clipped_rewards and not config.task.clips_rewards:
-            say("It has only clipped rewards, so those are what is learned from.")
+            say("Its rewards count as clipped already, whatever Runner.clip_rewards says.")
     say(f"Device: {device.description}")
     replay, total = config.plan.layout.reserved_bytes / 1e9, memory.needed_bytes(config.plan.layout) / 1e9
     say(f"Memory once the replay is full: about {total:.1f} GB, of which the replay takes {replay:.1f} GB.")

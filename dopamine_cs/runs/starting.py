@@ -94,7 +94,7 @@ def _other_meanings(config: Config, source: RunFolder) -> dict[str, str]:
         if theirs.get(name) != ours.get(name):
             found.setdefault(part, f"{name} is {theirs.get(name)!r} there")
     if (source.fixed() or config.plan.fixed).ratio_range != config.plan.fixed.ratio_range:
-        found.setdefault("the ratio head", "its atoms stand for other ratios there")
+        found.setdefault("the ratio head", "its range differs there, by its settings or its behaviour policy")
     return found
 
 

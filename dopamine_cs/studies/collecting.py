@@ -57,7 +57,7 @@ def collect(flags: argparse.Namespace, stop: StopRequest) -> None:
 def _bar(total: int) -> tqdm:
     if sys.stderr.isatty():
         return tqdm(total=total, unit=" steps", unit_scale=True, leave=False, dynamic_ncols=True)
-    line = "{percentage:3.0f}% {n_fmt} of {total_fmt} steps, {remaining} left\n"
+    line = "{percentage:3.0f}% {n_fmt} steps, {remaining} left\n"
     return tqdm(total=total, unit_scale=True, bar_format=line, mininterval=_SECONDS_BETWEEN_LINES, maxinterval=1e9)
 
 
@@ -84,11 +84,11 @@ def _game_of(log: converting.Log, flags: argparse.Namespace) -> TaskConfig | Non
 
 
 def _agent(flags: argparse.Namespace) -> tuple[TaskConfig, Player]:
-    agent = SavedAgent(flags.policy, flags.iteration, flags.use_stored_code, flags.gin_files, flags.gin_bindings)
-    if flags.game and games.canonical_name(flags.game) != agent.config.game:
-        raise UserError(f"The agent of {flags.policy} plays {agent.config.game}, not {flags.game}.")
+    agent = SavedAgent(
+        flags.policy, flags.iteration, flags.use_stored_code, flags.gin_files, flags.gin_bindings, flags.game
+    )
     epsilons = tuple(require("--epsilon", each, Fraction) for each in flags.epsilon or [agent.epsilon("evaluation")])
     start = starting.describe(RunFolder(flags.policy), agent.iteration)
-    name = f"{start.label} at epsilon {' '.join(f'{each:g}' for each in epsilons)}"
+    name = f"{start.label} at epsilon {' and '.join(f'{each:g}' for each in epsilons)}"
     source = dataclasses.asdict(start) | {"agent_seed": agent.config.runner.seed}
     return agent.config, Player(name, epsilons, agent.greedy_actions, source)

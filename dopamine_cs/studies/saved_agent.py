@@ -38,10 +38,11 @@ class SavedAgent(Predictor):
         use_stored_code: bool = False,
         files: Sequence[str] = (),
         bindings: Sequence[str] = (),
+        game: str | None = None,
     ):
-        """`files` and `bindings` change the run's settings."""
+        """`files` and `bindings` change the run's settings, and `game` gives a simulator to a run that had none."""
         folder = self._folder = RunFolder(run_dir)
-        self.config = configuring.load_run(folder, use_stored_code, files, bindings)
+        self.config = configuring.load_run(folder, use_stored_code, files, bindings, game)
         saved = folder.weights.load(iteration)
         self.iteration, self.model = saved.iteration, self._model_with(saved.online, saved.format)
         self.acting_model = self._model_with(saved.average, saved.format) if saved.average else self.model

@@ -19,11 +19,11 @@ def programs(trainer: Trainer, lanes: int) -> dict[str, tuple[Any, tuple[np.ndar
     """Each compiled function, with example arguments. The trainer must hold data and use XLA."""
     slots, drawable, _ = trainer.admit_arguments()
 
-    def learn(random_numbers: tf.Tensor, ratio_slots: tf.Tensor) -> Any:
+    def learn(*drawn: tf.Tensor) -> Any:
         # They are used only by handle, so they would not be listed.
         for variable in trainer.learner.optimizer.variables.values():
             tf.compat.v1.get_default_graph().watch_variable(variable)
-        return trainer.programs.learn(random_numbers, ratio_slots)
+        return trainer.programs.learn(*drawn)
 
     def admit(slots: tf.Tensor, drawable: tf.Tensor) -> None:
         trainer.programs.admit(slots, drawable, trainer.schedule.block_steps)

@@ -11,6 +11,8 @@ class MDP:
     greedy_action: np.ndarray  # [S]
     start: np.ndarray | None = None  # [S]. An episodic MDP has both this and `terminal`.
     terminal: np.ndarray | None = None  # [S] bool. Entering such a state ends the episode.
+    rewards: np.ndarray | None = None  # [S, A], expected.
+    features: np.ndarray | None = None  # [S, any], for a network in place of a table.
 
     @property
     def num_states(self) -> int:

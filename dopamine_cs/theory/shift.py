@@ -27,19 +27,20 @@ class Shift:
         rho = _divide(target, mu)
         self.quotients = np.unique(rho[mu > 0])
         chosen = mu * (rho == self.quotients[:, None, None, None])
-        steps = np.einsum("rpsa,sat->rpst", chosen, mdp.transitions * mdp.live)
+        steps = np.einsum("rpsa,sat->rpst", chosen, mdp.transitions * mdp.live, optimize=True)
         later = np.einsum("ps,rpst->rts", np.maximum(visits - starts, 0), steps)
         flow = np.dstack([later, np.einsum("ps,rpst->rt", starts, steps)])
         self.arrivals = flow.sum(axis=(0, 2))  # d_mu less the first states.
         self.predecessors = _divide(flow, self.arrivals[:, None])
 
-    def exact_ratio(self, discount: float = 1.0) -> np.ndarray:
+    def exact_ratio(self, discount: float = 1.0, restart: str = "behaviour") -> np.ndarray:
         """The discounted d_pi over d_mu (Lemma 3.4), [S]. It is 0 at states that the buffer never holds.
 
         In an episodic MDP, m = d_mu c solves (I - g Q')m = g starts + (1 - g) d_mu, and need not sum to 1.
+        If the `restart` is "start", the right side is the starts alone.
         """
         if self.episodic:
-            source = discount * self.starts + (1 - discount) * self.visits
+            source = self.starts + (restart == "behaviour") * (1 - discount) * (self.visits - self.starts)
             return _divide(discounted_visits(self.target_chain, source, discount), self.visits)
         return _divide(discounted_distribution(self.target_chain, self.visits, discount), self.visits)
 

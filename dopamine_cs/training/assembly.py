@@ -8,6 +8,7 @@ from dopamine_cs.base import seeding
 from dopamine_cs.config.plan import Plan
 from dopamine_cs.config.settings import AgentSettings
 from dopamine_cs.hardware import memory
+from dopamine_cs.hardware.compiling import in_sequence
 from dopamine_cs.learning.averaging import WeightAverage
 from dopamine_cs.learning.learner import Learner, Policy, UpdateRule
 from dopamine_cs.learning.model import Model
@@ -15,10 +16,25 @@ from dopamine_cs.replay import schemes
 from dopamine_cs.replay.buffer import ReplayBuffer
 from dopamine_cs.training.trainer import Trainer
 
-_SCHEMES: dict[str, Callable[[ReplayBuffer, AgentSettings], schemes.ReplayScheme]] = {
-    "uniform": lambda replay, settings: schemes.ReplayScheme(replay),
-    "prioritized": lambda replay, settings: schemes.LossScheme(replay),
-    "ratio": lambda replay, settings: schemes.RatioScheme(replay, settings.entry_priority == "largest"),
+_QUOTIENT_PASS = 256
+
+
+def _ratio_scheme(replay: ReplayBuffer, settings: AgentSettings, learner: Learner) -> schemes.ReplayScheme:
+    def quotient(slots: tf.Tensor) -> tf.Tensor:
+        def of_one_pass(some: tf.Tensor) -> tf.Tensor:
+            return learner.quotient(replay.states(some), replay.actions(some), replay.behaviour_probabilities(some))
+
+        size = max(n for n in range(1, _QUOTIENT_PASS + 1) if slots.shape[0] % n == 0)
+        return tf.reshape(in_sequence(of_one_pass, tf.reshape(slots, [-1, size])), [-1])
+
+    shape = settings.priority_exponent, settings.priority_mix, quotient if settings.priority_corrects_actions else None
+    return schemes.RatioScheme(replay, schemes.PriorityRule(*shape, settings.entry_priority == "largest"))
+
+
+_SCHEMES: dict[str, Callable[[ReplayBuffer, AgentSettings, Learner], schemes.ReplayScheme]] = {
+    "uniform": lambda replay, settings, learner: schemes.ReplayScheme(replay),
+    "prioritized": lambda replay, settings, learner: schemes.LossScheme(replay),
+    "ratio": _ratio_scheme,
 }
 
 
@@ -41,9 +57,9 @@ def build_trainer(
     period = settings.weight_averaging_period / settings.update_period
     average = WeightAverage(fresh_model(plan, seed), online, period) if period else None
     rule = UpdateRule(settings.learning_rate, settings.ratio_loss_weight, settings.double_q, fixed_policy, behaviour)
-    scheme = _SCHEMES[settings.replay_scheme](replay or build_replay(plan, xla), settings)
-    scheme.draws.open_all()
     learner = Learner(online, fresh_model(plan, seed), average, settings.optimizer(), rule)
+    scheme = _SCHEMES[settings.replay_scheme](replay or build_replay(plan, xla), settings, learner)
+    scheme.draws.open_all()
     return Trainer(plan, scheme, learner, seed, xla)
 
 

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from dopamine_cs.base.steps import Context
 from dopamine_cs.config.settings import AgentSettings
 from dopamine_cs.hardware.compiling import compiled, in_sequence, split_rows
 from dopamine_cs.learning.learner import Learner, UpdateResult
@@ -17,24 +18,21 @@ class Programs:
         self._replay, self._scheme, self._learner, self._settings = scheme.replay, scheme, learner, settings
         self._target_pass_samples = _TARGET_PASS_SAMPLES[xla]
         self.learn = compiled(self._learn, xla)
-        self.admit = compiled(self._admit, xla)
-        self.refresh = compiled(lambda slots: scheme.refresh(slots, lambda: self._ratios(slots)), xla)
+        self.admit = compiled(lambda slots, drawable, priced: scheme.admit(slots, drawable, self._ratios, priced), xla)
+        self.refresh = compiled(lambda slots: scheme.refresh(slots, self._ratios), xla)
         self.states = compiled(self._replay.states, xla)
         self.ratios = compiled(self._ratios, xla)
 
     def _ratios(self, slots: tf.Tensor) -> tf.Tensor:
         return tf.where(self._replay.is_first(slots), 1.0, self._learner.online.ratio(self._replay.states(slots)))
 
-    def _admit(self, slots: tf.Tensor, drawable: tf.Tensor, priced: int) -> None:
-        """The first `priced` slots may enter with the online network's ratio; the rest count as 1."""
+    def _context(self, slots: tf.Tensor, starts: tuple[tf.Tensor, ...]) -> Context:
+        replay, steps = self._replay, self._learner.online.required_ratio_model().past_steps
+        past = replay.past(slots, steps) if steps > 1 else None
+        context = Context(replay.is_cut(replay.later(slots, 1)), past)
+        return context._replace(start_state=replay.states(starts[0]), start_share=starts[1]) if starts else context
 
-        def ratio() -> tf.Tensor:
-            known = [self._ratios(slots[:priced])] if priced else []
-            return tf.concat([*known, tf.ones(slots.shape[0] - priced)], axis=0)
-
-        self._scheme.admit(slots, drawable, ratio)
-
-    def _learn(self, random_numbers: tf.Tensor, ratio_slots: tf.Tensor) -> Metrics:
+    def _learn(self, random_numbers: tf.Tensor, ratio_slots: tf.Tensor, *starts: tf.Tensor) -> Metrics:
         """Draws every batch from the priorities as they stand, updates in turn, then writes back."""
         replay, learner = self._replay, self._learner
         batch_size, gamma = self._settings.batch_size, self._settings.gamma
@@ -42,15 +40,17 @@ class Programs:
         most = max(1, self._target_pass_samples // batch_size)
         updates_per_pass = max(count for count in range(1, most + 1) if updates % count == 0)
 
-        def learn_from_one_pass(inputs: tuple[tf.Tensor, tf.Tensor, tf.Tensor]) -> UpdateResult:
-            value_slots, ratio_slots, weights = inputs
+        def learn_from_one_pass(inputs: tuple[tf.Tensor, ...]) -> UpdateResult:
+            value_slots, ratio_slots, weights, *starts = inputs
             value = None if learner.rule.fixed_policy else replay.transitions(value_slots, replay.layout.horizon, gamma)
             ratio = None if learner.online.ratio_model is None else replay.transitions(ratio_slots, 1, gamma)
-            batches = learner.prepare(value, ratio) | {"weight": weights}
+            batches = learner.prepare(value, ratio, ratio and self._context(ratio_slots, tuple(starts))) | {
+                "weight": weights
+            }
             return in_sequence(learner.update, split_rows(batches, updates_per_pass))
 
         value_slots = self._scheme.draws.draw(random_numbers)
-        inputs = (value_slots, ratio_slots, self._scheme.loss_weights(value_slots, batch_size))
+        inputs = (value_slots, ratio_slots, self._scheme.loss_weights(value_slots, batch_size), *starts)
         result = in_sequence(learn_from_one_pass, split_rows(inputs, updates // updates_per_pass))
         if learner.average:
             learner.average.follow(updates, learner.optimizer.count)

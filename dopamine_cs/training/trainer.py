@@ -20,13 +20,17 @@ from dopamine_cs.training.programs import Programs
 _SAMPLE_BATCH, _SAMPLE_BATCHES = 256, 8
 
 
+class Diverged(RunError):
+    pass
+
+
 class Trainer:
     """Its clock counts steps, a block at a time, whether or not new ones arrive. `loop.feed` drives it."""
 
     def __init__(self, plan: Plan, scheme: ReplayScheme, learner: Learner, seed: int, xla: bool):
         self.replay, self.scheme, self.learner, self.schedule = scheme.replay, scheme, learner, plan.schedule
         self.steps = self.updates = 0
-        self._settings, self._seed, self._xla = plan.settings, seed, xla
+        self._settings, self.seed, self._xla = plan.settings, seed, xla
         self._metric_sums: dict[str, float] = {}
         self._blocks_summed = 0
         self._compiled_allocation: object = ()
@@ -74,10 +78,12 @@ class Trainer:
         numbers = np.arange(start, self.replay.added + (layout.stack_size - 1) * layout.lanes)
         return self.replay.slots(numbers), self.replay.drawable(numbers), layout.block_steps if self.updates else 0
 
-    def learn_arguments(self) -> tuple[np.ndarray, np.ndarray]:
-        draws = self.schedule.updates_per_block * self._settings.batch_size
-        value_rng, ratio_rng = (seeding.generator(self._seed, purpose, self.steps) for purpose in ("value", "ratio"))
-        return self.scheme.draws.random_numbers(value_rng, draws), self.replay.draw_uniformly(ratio_rng, draws)
+    def learn_arguments(self) -> tuple[np.ndarray, ...]:
+        draws, model = self.schedule.updates_per_block * self._settings.batch_size, self.learner.online.ratio_model
+        value_rng, ratio_rng = (seeding.generator(self.seed, purpose, self.steps) for purpose in ("value", "ratio"))
+        ratio_slots = self.replay.draw_uniformly(ratio_rng, draws, 1 if model is None else model.past_steps)
+        starts = self.replay.draw_starts(ratio_rng, draws) if model is not None and model.needs_starts else ()
+        return self.scheme.draws.random_numbers(value_rng, draws), ratio_slots, *starts
 
     def take_metrics(self) -> dict[str, Any]:
         """Mean losses since the last call, and summaries of the present ratios."""
@@ -95,7 +101,7 @@ class Trainer:
         # The last update can overflow before any loss shows it.
         self._require_finite("network", all(np.isfinite(array).all() for array in arrays["online"].values()))
         return arrays | {
-            "priorities": self.scheme.draws.snapshot(),
+            "priorities": self.scheme.snapshot(),
             "steps": self.steps,
             "updates": self.updates,
             "metric_sums": dict(self._metric_sums),
@@ -106,7 +112,7 @@ class Trainer:
         for name, named in self.variables().items():
             variables.write(named, snapshot[name])
         self.replay.restore(chunks)
-        self.scheme.draws.restore(snapshot["priorities"])
+        self.scheme.restore(snapshot["priorities"])
         self.steps, self.updates = snapshot["steps"], snapshot["updates"]
         self._metric_sums, self._blocks_summed = dict(snapshot["metric_sums"]), snapshot["blocks_summed"]
         self.compile_if_moved()
@@ -124,12 +130,12 @@ class Trainer:
             self._compiled_allocation = self.replay.frames.allocation
 
     def _sample(self, program: Any) -> tf.Tensor:
-        rng = seeding.generator(self._seed, "sample", self.steps)
+        rng = seeding.generator(self.seed, "sample", self.steps)
         return tf.concat([program(self.replay.draw_uniformly(rng, _SAMPLE_BATCH)) for _ in range(_SAMPLE_BATCHES)], 0)
 
     def _require_finite(self, name: str, is_finite: bool | np.bool_) -> None:
         if not is_finite:
-            raise RunError(
+            raise Diverged(
                 f"Training diverged: the {name} is not finite after {self.updates:,} updates. The last good "
                 "checkpoint is intact. Try a lower learning_rate or ratio_loss_weight in a new folder."
             )
