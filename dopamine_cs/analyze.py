@@ -28,6 +28,9 @@ def parse_flags() -> dict:
 
     flags = study("validity", "whether the ratio tells the target policy's states from those of random play")
     flags.add_argument("--episodes", type=float, default=400, help="walks of the target policy (default: 400)")
+    flags.add_argument(
+        "--classifier_updates", type=float, default=1000, help="of the ceiling; 0 leaves it out (default: 1000)"
+    )
     return vars(parser.parse_args())
 
 
@@ -39,7 +42,9 @@ def main() -> None:
     from dopamine_cs.studies.saved_agent import SavedAgent
 
     name = flags.pop("study")
-    agent = SavedAgent(*map(flags.pop, ("base_dir", "iteration", "use_stored_code")), game=flags.pop("game"))
+    agent = SavedAgent(
+        flags.pop("base_dir"), **{key: flags.pop(key) for key in ("iteration", "use_stored_code", "game")}
+    )
     agent.model.required_ratio_model()
     study = importlib.import_module(f"dopamine_cs.studies.{name}").study
     with agent.config.applied():

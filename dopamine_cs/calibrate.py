@@ -1,4 +1,4 @@
-"""Trains a config's ratio model on a finite MDP, and measures it against the exact ratio."""
+"""Trains ratio models on a finite MDP, and measures them against the exact ratio."""
 
 import argparse
 
@@ -8,13 +8,21 @@ from dopamine_cs.hardware import devices
 
 def parse_flags() -> argparse.Namespace:
     flags = cli.parser("calibrate", __doc__)
-    cli.add_gin_flags(flags)
-    flags.add_argument("--mdp", required=True, help="grid, chain, random, episodic, long, or an .npz file of your own")
+    cli.add_gin_flags(flags, files_required=False)
+    mdps = "grid, chain, random, episodic, long, a tabular task such as Taxi-v4, or an .npz file of your own"
+    flags.add_argument("--mdp", required=True, help=mdps)
     flags.add_argument("--out", required=True, type=cli.json_file, help="a .json file; the plot goes beside it as .png")
-    flags.add_argument("--seed", type=int, help="of the samples and the random MDP; overrides Runner.seed")
+    lists: dict = {"action": "extend", "default": [], "metavar": "A,B"}
+    flags.add_argument("--methods", type=cli.names, help="gin files to compare; each goes before --gin_files", **lists)
+    seeds = flags.add_mutually_exclusive_group()
+    seeds.add_argument("--seeds", type=cli.seeds, help="of a comparison's runs, such as 0,1,2", **lists)
+    seeds.add_argument("--seed", type=int, help="of the samples and the random MDP; overrides Runner.seed")
     cli.add_eager_flag(flags)
     cli.add_stored_code_flag(flags)
-    return flags.parse_args()
+    parsed = flags.parse_args()
+    if not (parsed.gin_files or parsed.methods):
+        flags.error("give --gin_files or --methods")
+    return parsed
 
 
 def main() -> None:
@@ -27,9 +35,9 @@ def main() -> None:
 
     finite_mdps.load(flags.mdp, np.random.default_rng(0))  # Only to refuse a bad one before the slow imports.
     devices.select("cpu", flags.eager)
-    from dopamine_cs.studies import calibration_report
+    from dopamine_cs.studies import calibration_comparison, calibration_report
 
-    calibration_report.run(flags.gin_files, flags.gin_bindings, flags.mdp, flags.out, flags.seed, flags.use_stored_code)
+    (calibration_comparison if flags.methods or flags.seeds else calibration_report).run(flags)
 
 
 if __name__ == "__main__":

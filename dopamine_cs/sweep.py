@@ -18,9 +18,9 @@ def parse_flags(arguments: Sequence[str] | None) -> argparse.Namespace:
     flags.add_argument("--base_dir", type=cli.folder, required=True, help="holds a folder for each run")
     cli.add_gin_flags(flags, files_required=False)
     for name, kind, description in (
-        ("methods", _names, "gin files to compare, such as log_dcop,uncorrected; each goes before --gin_files"),
-        ("games", _names, "such as Seaquest,Breakout, or the sets thesis, atari57 and minatar"),
-        ("seeds", _seeds, "such as 0,1,2"),
+        ("methods", cli.names, "gin files to compare, such as log_dcop,uncorrected; each goes before --gin_files"),
+        ("games", cli.names, "such as Seaquest,Breakout, or the sets thesis, atari57 and minatar"),
+        ("seeds", cli.seeds, "such as 0,1,2"),
     ):
         flags.add_argument(f"--{name}", type=kind, action="extend", default=[], metavar="A,B", help=description)
     flags.add_argument(
@@ -44,18 +44,6 @@ def parse_flags(arguments: Sequence[str] | None) -> argparse.Namespace:
     if parsed.runs_per_gpu and parsed.launcher != "local":
         flags.error("--runs_per_gpu is for --launcher=local")
     return parsed
-
-
-def _names(text: str) -> list[str]:
-    if names := [name.strip() for name in text.split(",") if name.strip()]:
-        return names
-    raise argparse.ArgumentTypeError("the list is empty")
-
-
-def _seeds(text: str) -> list[int]:
-    if all(name.isdecimal() for name in _names(text)):
-        return [int(name) for name in _names(text)]
-    raise argparse.ArgumentTypeError(f"{text!r} is not a list of whole numbers, such as 0,1,2")
 
 
 def _count(text: str) -> int:

@@ -76,6 +76,18 @@ def folder(text: str) -> str:
     return os.path.expanduser(text)
 
 
+def names(text: str) -> list[str]:
+    if listed := [name.strip() for name in text.split(",") if name.strip()]:
+        return listed
+    raise argparse.ArgumentTypeError("the list is empty")
+
+
+def seeds(text: str) -> list[int]:
+    if all(name.isdecimal() for name in names(text)):
+        return [int(name) for name in names(text)]
+    raise argparse.ArgumentTypeError(f"{text!r} is not a list of whole numbers, such as 0,1,2")
+
+
 def numbers(text: str) -> tuple[float, ...]:
     return tuple(map(float, text.split(",")))
 

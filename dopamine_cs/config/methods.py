@@ -1,6 +1,7 @@
 """The names of methods, which sweeps and reports share."""
 
 import functools
+import os
 import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,6 +21,10 @@ _USED_BY_RATIO_MODELS = tuple(
     )
 )
 _USED_BY_RATIO_DRAWS = tuple(f"CovariateShiftAgent.priority_{name}" for name in ("exponent", "mix", "corrects_actions"))
+
+
+def file_of(method: str) -> str:
+    return method if method.endswith(".gin") or os.path.isfile(method) else f"{method}.gin"
 
 
 def split_off_method(values: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -12,7 +12,7 @@ from ale_py.vector_env import AtariVectorEnv
 
 from dopamine_cs.environments import games
 from dopamine_cs.environments.gymnasium_tasks import SingleEnvironments
-from dopamine_cs.environments.task import Environments, Task
+from dopamine_cs.environments.task import ENDLESS, Environments, Task
 
 _FULL_ACTION_SET, _FRAMES_PER_SECOND = 18, 60
 
@@ -69,6 +69,9 @@ class AtariTask(Task):
 
     def environments(self, lanes: int, threads: int, pausable: bool = False) -> Environments:
         return VariantEmulators(self, lanes) if self.protocol.is_variant else Emulators(self, lanes, threads, pausable)
+
+    def without_time_limit(self) -> Task:
+        return dataclasses.replace(self, protocol=dataclasses.replace(self.protocol, max_steps_per_episode=ENDLESS))
 
     def filmed(self) -> Environments:
         emulators = VariantEmulators(self, 1) if self.protocol.is_variant else _FilmedEmulator(self)

@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from dopamine_cs.base.errors import RunError, UserError
 from dopamine_cs.environments import games
-from dopamine_cs.environments.task import Environments, Task
+from dopamine_cs.environments.task import ENDLESS, Environments, Task
 
 MAX_ACTIONS, MAX_OBSERVATION_SIZE = 256, 2**20
 _LONGEST_BLOCK, _BLOCK_BYTES = 6400, 2**25
@@ -68,6 +68,10 @@ class GymnasiumTask(Task):
 
     def environments(self, lanes: int, threads: int, pausable: bool = False) -> Environments:
         return SingleEnvironments(self, lanes, lambda: _make(self.spec, self.options), self.max_steps_per_episode)
+
+    def without_time_limit(self) -> Task:
+        options = {**self.options, "max_episode_steps": ENDLESS}
+        return dataclasses.replace(self, options=options, max_steps_per_episode=ENDLESS)
 
     def filmed(self) -> Environments:
         with _make(self.spec, self.options) as env:

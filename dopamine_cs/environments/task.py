@@ -10,6 +10,8 @@ import numpy as np
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.base.steps import stack_frames
 
+ENDLESS = 10**8  # Steps.
+
 
 class Episode(NamedTuple):
     """A whole game, whatever lives were lost in it, with its unclipped score."""
@@ -68,6 +70,9 @@ class Task:
     def environments(self, lanes: int, threads: int, pausable: bool = False) -> "Environments":
         """With `pausable`, lanes that are not active in a step cost nothing."""
         raise UserError("This task has no simulator. If its data set named no game, --game gives it one.")
+
+    def without_time_limit(self) -> "Task":
+        return self
 
     def filmed(self) -> "Environments":
         """One lane, which has a `screen`."""

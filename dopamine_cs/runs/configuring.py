@@ -31,6 +31,7 @@ def load(
     use_stored_code: bool = False,
     extra: Mapping[str, type] | None = None,
     inherited: Inputs | None = None,
+    allows_unused: bool = False,
 ) -> Config:
     """The four after `bindings` override the files. `extra` has the command's own sections of settings."""
     run, flags = (
@@ -44,7 +45,8 @@ def load(
     if files and not (fixed or files[1:] or bindings or game or dataset):  # A stored run's settings, alone, repeat it.
         fixed = fixed_in(statements.files[0])
     config = loading.resolve(statements, found.flags, code, fixed, extra=extra or {}, inputs=found.inputs)
-    loading.refuse_unused(b for b in config.unused if not (inherited and game and b.name == KWARGS))
+    if not allows_unused:
+        loading.refuse_unused(b for b in config.unused if not (inherited and game and b.name == KWARGS))
     return config
 
 

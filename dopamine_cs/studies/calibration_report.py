@@ -1,5 +1,6 @@
-"""One call of the calibrate command: its JSON file, its plot, and what it prints."""
+"""The calibrate command for one model and seed: its JSON file, its plot, and what it prints."""
 
+import argparse
 import json
 import pathlib
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from dopamine_cs.base import files, seeding
+from dopamine_cs.config.loading import Config
 from dopamine_cs.environments import finite_mdps
 from dopamine_cs.runs import configuring
 from dopamine_cs.runs.progress import say
@@ -21,17 +23,15 @@ _DISTANCES = {
 }
 
 
-def run(
-    gin_files: Sequence[str],
-    gin_bindings: Sequence[str],
-    mdp_name: str,
-    out: pathlib.Path,
-    seed: int | None,
-    use_stored_code: bool,
-) -> None:
-    loaded = configuring.load(
-        gin_files, gin_bindings, seed=seed, use_stored_code=use_stored_code, extra={"Calibration": CalibrationSettings}
+def load(flags: argparse.Namespace, gin_files: Sequence[str], seed: int | None, allows_unused: bool = False) -> Config:
+    options: dict[str, Any] = {"use_stored_code": flags.use_stored_code, "allows_unused": allows_unused}
+    return configuring.load(
+        gin_files, flags.gin_bindings, seed=seed, extra={"Calibration": CalibrationSettings}, **options
     )
+
+
+def run(flags: argparse.Namespace) -> None:
+    loaded, mdp_name, out = load(flags, flags.gin_files, flags.seed), flags.mdp, flags.out
     seed = loaded.runner.seed
     mdp = finite_mdps.load(mdp_name, seeding.generator(seed, "mdp"))
     say(f"Calibrating on {mdp_name} ({mdp.num_states} states, {mdp.num_actions} actions), seed {seed}.")
@@ -46,6 +46,8 @@ def run(
         "The game and the value head play no part. Calibration sets these itself, whatever the config says: "
         f"{', '.join(result['overridden_settings'])}."
     )
+    if len(result["search"]) > 1 and result["ratio_model"]:
+        say(f"The learning rate {result['learning_rate']:g} was the best of {', '.join(result['search'])}.")
     say("Total variation to the target policy's discounted distribution:")
     for key, label in _DISTANCES.items():
         if result[key] is not None:

@@ -15,6 +15,7 @@ class Sample(NamedTuple):
     scores: np.ndarray  # [states, kinds of score]
     weights: np.ndarray
     episodes: float = 1.0  # How many it stands for.
+    states: Sequence[bytes] = ()  # Compressed, if they were kept.
 
 
 class Discrimination:

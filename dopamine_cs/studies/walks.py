@@ -4,6 +4,7 @@ With n random play's visits per episode, p0 the start distribution and Q the tar
 n c is the sum over k of g^k ((1 - g) n + g p0) Q^k. So the policy walks from states of random play, and from starts.
 """
 
+import zlib
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from dopamine_cs.environments import policies
 from dopamine_cs.environments.task import Environments
 from dopamine_cs.studies.discrimination import Sample
 
-RATIO, STEP = 0, 1  # Columns of a sample's scores.
+RATIO, STEP, CEILING = range(3)  # Columns of a sample's scores.
 _NEGLIGIBLE_WEIGHT = 1e-3
 _SHORT_GAME = 120  # Steps.
 _TRIES = 8  # Games for one walk. It bounds the time where a few games are far longer than the rest.
@@ -30,10 +31,16 @@ class Walks(NamedTuple):
 
 
 def collect(
-    lanes: Environments, agent: Agent, epsilon: float, discount: float, count: int, rng: np.random.Generator
+    lanes: Environments,
+    agent: Agent,
+    epsilon: float,
+    discount: float,
+    count: int,
+    rng: np.random.Generator,
+    keeps_states: bool,
 ) -> Walks:
     """`count` walks, a quarter of them from starts, and at least a quarter as many games of random play."""
-    games, quarter = _Games(lanes, agent, epsilon, rng), max(2, count // 4)
+    games, quarter = _Games(lanes, agent, epsilon, rng, keeps_states), max(2, count // 4)
     random_play = _play_at_random(games, quarter)
     # Short games are cheap, and too few states would leave the deciles noisy.
     repeats = _SHORT_GAME * quarter // sum(len(game.weights) for game in random_play)
@@ -50,12 +57,14 @@ def collect(
 class _Games:
     """Shares out jobs among the lanes. A job that has begun is always finished, or short games would be favoured."""
 
-    def __init__(self, lanes: Environments, agent: Agent, epsilon: float, rng: np.random.Generator):
+    def __init__(self, lanes: Environments, agent: Agent, epsilon: float, rng: np.random.Generator, keeps_states: bool):
         self.lanes, self.rng, self._agent, self._epsilon = lanes, rng, agent, epsilon
+        self._keeps_states = keeps_states
 
     def begin(self, count: int) -> None:
         self.job = np.arange(len(self.lanes.first))
         self.scores: list[list[tuple[float, int]]] = [[] for _ in range(count)]
+        self.states: list[list[bytes]] = [[] for _ in range(count)]
         self._step = np.zeros_like(self.job)
         self._reseed(self.active)
 
@@ -68,8 +77,13 @@ class _Games:
         lanes, agent = self.lanes, self._agent
         self._step = np.where(lanes.first, 0, self._step + 1)
         if len(some := np.flatnonzero(scored)):
-            for lane, ratio in zip(some, np.where(lanes.first[some], 1, agent.ratio(lanes.states(some))), strict=True):
+            states = lanes.states(some)
+            for lane, state, ratio in zip(
+                some, states, np.where(lanes.first[some], 1, agent.ratio(states)), strict=True
+            ):
                 self.scores[self.job[lane]].append((ratio, self._step[lane]))
+                if self._keeps_states:
+                    self.states[self.job[lane]].append(zlib.compress(state.tobytes(), 1))
         actions = policies.choose_actions(
             lambda some: agent.greedy_actions(lanes.states(some)), self._epsilon, lanes.num_actions, following, self.rng
         )
@@ -92,7 +106,10 @@ def _play_at_random(games: _Games, count: int) -> list[Sample]:
     while (active := games.active).any():
         over = games.step(scored=active, following=np.zeros_like(active))
         games.next_jobs(over, over)
-    return [Sample(table, np.ones(len(table)), (table[:, STEP] == 0).sum()) for table in map(np.array, games.scores)]
+    return [
+        Sample(table, np.ones(len(table)), (table[:, STEP] == 0).sum(), states)
+        for table, states in zip(map(np.array, games.scores), games.states, strict=True)
+    ]
 
 
 def _walk(games: _Games, count: int, lengths: np.ndarray, discount: float, from_starts: bool) -> list[Sample]:
@@ -123,7 +140,7 @@ def _walk(games: _Games, count: int, lengths: np.ndarray, discount: float, from_
         games.next_jobs(done, over)
     scale = discount if from_starts else 1 - discount
     return [
-        Sample(np.array(rows), importance * scale * discount ** np.arange(len(rows)), importance)
-        for rows, importance in zip(games.scores, 1 / chances[kept], strict=True)
+        Sample(np.array(rows), importance * scale * discount ** np.arange(len(rows)), importance, states)
+        for rows, states, importance in zip(games.scores, games.states, 1 / chances[kept], strict=True)
         if rows
     ]

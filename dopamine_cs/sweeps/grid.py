@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import os
 import pathlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -47,7 +46,7 @@ class Grid:
         """Combinations that come to the same settings are one run."""
         if not self.methods and not self.gin_files:
             raise UserError("Name a method with --gin_files or --methods, as in --gin_files=log_dcop.gin.")
-        file_lists = [[_method_file(method), *self.gin_files] for method in self.methods] or [list(self.gin_files)]
+        file_lists = [[methods.file_of(method), *self.gin_files] for method in self.methods] or [list(self.gin_files)]
         # A run keeps the module of its own game, and no other's.
         read = [
             (self._with_module(gin_reader.read(files, self.gin_bindings), chosen), chosen)
@@ -99,10 +98,6 @@ class Grid:
 def _applies_with(code: UserCode, all_codes: Sequence[UserCode], binding: Binding) -> bool:
     """A setting of one method's own class is nothing to the other methods."""
     return code.defines(binding.component) or not any(other.defines(binding.component) for other in all_codes)
-
-
-def _method_file(method: str) -> str:
-    return method if method.endswith(".gin") or os.path.isfile(method) else f"{method}.gin"
 
 
 def _axis(setting: str, values: Sequence[object], flag: str) -> _Axis:
