@@ -1,6 +1,6 @@
 """Holds `estimate` to exact values on Gymnasium's tabular tasks, beside a model that is fitted by counting.
 
-python scripts/check_estimates.py [TASK ...] [--data_sets=10] [--steps=100000]
+python scripts/check_estimates.py [TASK ...] [--data_sets=10] [--steps=200000]
 """
 # ruff: noqa: E402 - the device must be chosen before TensorFlow is imported.
 
@@ -75,7 +75,9 @@ def check(task: str, flags: argparse.Namespace, folder: pathlib.Path) -> None:
         scoring, model = Scoring(agent, data, None, False, seed), counted(data, mdp)
         for epsilon, truth in zip(TARGETS, truths, strict=True):
             errors["counting"].append(value(model, epsilon) - truth)
-            for name, estimate in scoring.scores(epsilon, GAMMA, 1).estimates.items():
+            estimates = scoring.scores(epsilon, GAMMA, 1).estimates
+            estimates.pop("behaviour", None)  # It is another policy's value.
+            for name, estimate in estimates.items():
                 errors[name].append(estimate.value - truth)
                 covered[name] += estimate.low <= truth <= estimate.high
     print(f"{task}: exact values {', '.join(f'{truth:.4g}' for truth in truths)}")
@@ -91,7 +93,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--data_sets", type=int, default=10)
-    parser.add_argument("--steps", type=int, default=100_000)
+    parser.add_argument("--steps", type=int, default=200_000)
     given = parser.parse_args()
     for name in given.tasks:
         with tempfile.TemporaryDirectory() as temporary:

@@ -11,6 +11,7 @@ from dopamine_cs.learning.optimizers import Adam, OwnOptimizer
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch, RatioModel, RatioProblem
 
 _NU, _ZETA = range(2)
+_BETA2 = 0.997
 
 
 class DICERatio(RatioModel):
@@ -32,24 +33,23 @@ class DICERatio(RatioModel):
         reward_weight: NonNegative = 1.0,
         normalizes: bool = True,
         positive: bool = True,
-        nu_rate: Positive = 1.0,
-        zeta_rate: Positive = 1.0,
+        nu_rate: Positive = 8.0,
+        zeta_rate: Positive = 4.0,
+        lambda_rate: Positive = 0.3,
     ):
         super().__init__(problem)
         if problem.discount == 1 or not (nu_weight or zeta_weight):
             raise UserError("DICERatio needs a ratio_discount_factor below 1, and a nu_weight or zeta_weight above 0.")
         self.needs_starts = problem.restart == "start"
-        self._weights, self._rates = (nu_weight, zeta_weight, reward_weight), (nu_rate, zeta_rate)
-        self._is_positive, self.multiplier = positive, tf.Variable(0.0) if normalizes else None
+        self._weights, self._rates = (nu_weight, zeta_weight, reward_weight), (nu_rate, zeta_rate, lambda_rate)
+        self._normalizes, self._is_positive = normalizes, positive
+        self.multiplier = tf.Variable(0.0)
 
     def own_optimizers(self) -> Sequence[OwnOptimizer]:
         """Momentum makes two players circle each other."""
         places = self.num_outputs + np.arange(self.problem.num_actions * 2).reshape(-1, 2)
-        multiplier = () if self.multiplier is None else (self.multiplier,)
-        return [
-            OwnOptimizer(Adam(beta1=0.0, epsilon=1e-8), self._rates[_NU], places[:, _NU].tolist(), multiplier),
-            OwnOptimizer(Adam(beta1=0.0, epsilon=1e-8), self._rates[_ZETA], places[:, _ZETA].tolist()),
-        ]
+        owned = (places[:, _NU].tolist(), ()), (places[:, _ZETA].tolist(), ()), ((), (self.multiplier,))
+        return [OwnOptimizer(Adam(0.0, _BETA2, 1e-8), rate, *own) for rate, own in zip(self._rates, owned, strict=True)]
 
     def ratio(self, outputs: tf.Tensor) -> tf.Tensor:
         return tf.exp(tf.minimum(outputs[:, 0], 60.0))
@@ -58,9 +58,10 @@ class DICERatio(RatioModel):
         g, taken = self.problem.discount, tf.one_hot(batch.action, self.problem.num_actions)
         nu_weight, zeta_weight, reward_weight = self._weights
         raw = tf.reduce_sum(taken[:, :, None] * self.per_action(batch.online_source), axis=1)
-        nu, zeta = raw[:, _NU], tf.square(1 + raw[:, _ZETA]) if self._is_positive else 1 + raw[:, _ZETA]
-        # Lambda is a constant added to nu wherever the episode goes on.
-        offset = 0.0 if self.multiplier is None else self.multiplier / (1 - g)
+        # A square would rise again past zero, and an exponential would run away.
+        nu, zeta = raw[:, _NU], 1 + (tf.nn.elu(raw[:, _ZETA]) if self._is_positive else raw[:, _ZETA])
+        # Lambda is a constant added to nu wherever the episode goes on. Without it, that constant is part of nu.
+        offset = self.multiplier / (1 - g)
 
         def value(outputs: tf.Tensor, policy: tf.Tensor) -> tf.Tensor:
             return tf.reduce_sum(policy * self.per_action(outputs)[:, :, _NU], axis=1) + offset
@@ -72,7 +73,7 @@ class DICERatio(RatioModel):
         later = g * batch.valid * value(batch.arrival, batch.next_policy)
         residual = reward_weight * batch.reward + later - nu - offset
         fixed_zeta = tf.stop_gradient(zeta)
-        to_lower = restarts + fixed_zeta * residual + nu_weight * tf.square(nu) / 2
+        to_lower = restarts + fixed_zeta * residual + nu_weight * tf.square(nu if self._normalizes else nu + offset) / 2
         to_raise = zeta * tf.stop_gradient(residual) - zeta_weight * tf.square(zeta) / 2
         fit = self.ratio(batch.online_source) - tf.nn.relu(fixed_zeta) * batch.online_source[:, 0]
         return to_lower - to_raise + fit, {"zeta_mean": zeta}

@@ -1,5 +1,6 @@
 """Runs on data sets, and runs that start from another's weights."""
 
+import json
 import shutil
 
 import numpy as np
@@ -12,11 +13,14 @@ from dopamine_cs.base.errors import UserError
 from dopamine_cs.base.stopping import Stopped, StopRequest
 from dopamine_cs.environments import finite_mdps
 from dopamine_cs.hardware import memory
+from dopamine_cs.hardware.devices import Device
 from dopamine_cs.reports.comparison import Comparison, Options
 from dopamine_cs.reports.discovery import find_runs
 from dopamine_cs.reports.reporting import write_report
-from dopamine_cs.runs import configuring, experience, starting
+from dopamine_cs.runs import configuring, experience, lifecycle, starting
+from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.runs.runner import Runner
+from dopamine_cs.studies.saved_agent import SavedAgent
 from dopamine_cs.theory.shift import Shift
 from dopamine_cs.training.assembly import fresh_model
 
@@ -305,3 +309,29 @@ def test_heads_that_mean_something_else_start_afresh_and_format_1_serves_too():
         assert np.allclose(
             model.q_values(tf.constant(states)), dopamine_cs.load(stored).q_values(states), atol=1e-5
         ) == (not bindings)
+
+
+def test_a_run_without_a_game_is_given_one_later(tmp_path, cart):
+    (episode, *_), once = cart.episodes(), "Runner.num_iterations=1"
+    arrays = {name: getattr(episode, name) for name in ("observations", "actions", "rewards")}
+    data = save(
+        tmp_path / "log", **arrays | {"observations": episode.observations.astype(float)}, terminals=0 * episode.actions
+    )
+    run = train_with(data, tmp_path / "run", once).path
+    with pytest.raises(UserError, match="--game"):
+        SavedAgent(run).evaluate(1)
+    assert len(SavedAgent(run, game="CartPole-v1").evaluate(2)) == 2
+    with pytest.raises(UserError, match="the data set has 2 actions"):
+        SavedAgent(run, game="Acrobot-v1")
+
+
+def test_a_stored_run_of_format_3_opens_and_continues_on_its_data(tmp_path):
+    folder = RunFolder(shutil.copytree(DATA / "format_3", tmp_path / "run"))
+    expected, rows = json.loads((folder.path / "expected.json").read_text()), folder.rows()
+    np.testing.assert_allclose(dopamine_cs.load(folder.path).ratio(expected["states"]), expected["ratio"], atol=1e-4)
+    data = str(DATA / "datasets_1/converted")
+    config = configuring.load([folder.config_file], ["Runner.num_iterations=2"], dataset=data, run_dir=folder.path)
+    lifecycle.train(config, folder.path, Device(False, "CPU"), StopRequest())
+    *old_rows, new_row = folder.rows()
+    assert old_rows == rows
+    assert {name: new_row[name] for name in expected["next_row"]} == pytest.approx(expected["next_row"], rel=1e-3)

@@ -2,6 +2,7 @@ import io
 import tracemalloc
 import zipfile
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -34,9 +35,9 @@ def load(path, **arrays):
         ({"transitions": changed((3, 1, 0), np.nan)}, "transitions[3, 1, 0] is nan"),
         ({"transitions": CHAIN.swapaxes(0, 1)}, "transitions has shape (2, 4, 4)"),
         ({"transitions": np.zeros((0, 2, 0))}, "transitions has shape (0, 2, 0)"),
-        ({"transitions": np.ones((257, 1, 257))}, "limit is 256 states"),
+        ({"transitions": np.ones((4097, 1, 4097), bool)}, "limit is 4,096 states"),
         ({"transitions": np.ones((2, 33, 2))}, "32 actions"),
-        ({"transitions": np.zeros((2100, 1, 2100))}, "too large"),
+        ({"features": np.ones((3, 2))}, "features has shape (3, 2)"),
         ({"transitions": np.eye(4)[:, None].repeat(2, 1)}, "transitions[1] never leads to state 0"),
         ({"transitions": CHAIN.astype(object)}, "transitions is not a plain array"),
         ({"greedy_action": ["left"] * 4}, "greedy_action is not a plain array"),
@@ -136,7 +137,7 @@ def test_walks_visit_start_and_act_as_often_as_the_theory_says(name):
     mdp = finite_mdps.load(name, rng)
     steps = Walker(mdp, np.resize([1.0, 0.4], 2000), 200, rng).next_block(0)
     shift = Shift(mdp, mdp.epsilon_greedy(0.5), [mdp.epsilon_greedy(1.0), mdp.epsilon_greedy(0.4)])
-    states = steps.frame[..., 0, 0]
+    states = steps.frame[..., 0].astype(int)
 
     def shares(chosen):
         return np.bincount(chosen.ravel(), minlength=mdp.num_states) / states.size
@@ -145,3 +146,22 @@ def test_walks_visit_start_and_act_as_often_as_the_theory_says(name):
     assert shares(states[steps.first]) == pytest.approx(shift.starts, abs=0.001)
     assert (steps.first[1:] == steps.terminal[:-1]).all()
     assert np.allclose(steps.behaviour_probability[:, 1::2], mdp.epsilon_greedy(0.4)[states, steps.action][:, 1::2])
+
+
+def test_a_file_past_the_limit_is_refused_by_its_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(finite_mdps, "_MAX_BYTES", 1000)
+    np.savez_compressed(tmp_path / "large.npz", transitions=np.zeros((20, 1, 20)))
+    with pytest.raises(UserError, match="too large"):
+        finite_mdps.load(str(tmp_path / "large.npz"), None)
+
+
+@pytest.mark.parametrize("name", ["FrozenLake8x8-v1", "CliffWalkingSlippery-v1", "Taxi-v4"])
+def test_a_tabular_task_moves_as_its_simulator_does(name):
+    mdp, env, rng = finite_mdps.load(name, None), gymnasium.make(name).unwrapped, np.random.default_rng(0)
+    state, ends = env.reset(seed=0)[0], 0
+    for _ in range(2000):
+        action = mdp.greedy_action[state] if rng.random() < 0.8 else rng.integers(mdp.num_actions)
+        after, _, terminated, *_ = env.step(int(action))
+        assert mdp.transitions[state, action, -1 if terminated else after] > 0
+        state, ends = env.reset()[0] if terminated else after, ends + terminated
+    assert ends > 10 and mdp.start[env.reset()[0]] > 0

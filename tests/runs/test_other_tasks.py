@@ -45,7 +45,11 @@ def test_a_users_task_is_their_code_and_every_study_takes_it(own_tasks, capsys):
     assert "Random play:" in capsys.readouterr().out and cv2.VideoCapture("game.mp4").read()[0]
 
     frames = ["--on_policy_frames=80", "--off_policy_frames=40", "--epsilons=1"]
-    for study, *flags in ["extremes", "--states=50"], ["validity", "--episodes=20"], ["off_policyness", *frames]:
+    for study, *flags in (
+        ["extremes", "--states=50"],
+        ["validity", "--episodes=40", "--classifier_updates=20"],
+        ["off_policyness", *frames],
+    ):
         call(analyze, study, "--base_dir=run", "--out=figures", *flags)
         assert json.loads(pathlib.Path(f"figures/{study}.json").read_text())
 

@@ -73,7 +73,7 @@ def documented_model(tmp_path):
     return tmp_path / "my_model.gin"
 
 
-@pytest.mark.parametrize("gin_file", ["dcop.gin", "tempered.gin"])
+@pytest.mark.parametrize("gin_file", ["poisson.gin", "tempered.gin"])
 def test_the_accurate_models_reach_the_discounted_distribution_of_the_target_policy(gin_file):
     mdp = finite_mdps.grid(3, slip=0.2)
     result, (d_mu, exact) = calibrated(gin_file, mdp), discounted_ratio(mdp)

@@ -117,7 +117,7 @@ def test_only_the_ratio_head_is_retrained_and_it_starts_afresh_if_the_support_ch
     ("study", "flags", "key", "length"),
     [
         ("extremes", ["--states=200"], "highest", 16),
-        ("validity", ["--episodes=4"], "auc_interval", 2),
+        ("validity", ["--episodes=4", "--classifier_updates=0"], "auc_interval", 2),
         ("off_policyness", ["--on_policy_frames=320", "--off_policy_frames=160", "--epsilons=1"], "by_epsilon", 1),
     ],
 )

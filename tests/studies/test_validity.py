@@ -5,9 +5,10 @@ import types
 import numpy as np
 import pytest
 
+from dopamine_cs.config.settings import AgentSettings, Choice
 from dopamine_cs.environments import finite_mdps
-from dopamine_cs.environments.task import Outcome
-from dopamine_cs.studies import validity
+from dopamine_cs.environments.task import Outcome, Task
+from dopamine_cs.studies import ceiling, validity, walks
 
 G, EPISODES = 0.97, 400
 ROAD = finite_mdps.chain(6)
@@ -30,7 +31,7 @@ class Game:
         self.rng = np.random.default_rng(0)
 
     def states(self, lanes):
-        return self.state[:, lanes]
+        return self.state.T[lanes].astype(np.float32)
 
     def reseed(self, seeds):
         self.state[:, list(seeds)], self.first[list(seeds)] = 0, True
@@ -62,20 +63,21 @@ def exact_auc(scores, positive, negative):
     return positive @ (np.sign(scores[:, None] - scores) + 1) @ negative / (2 * positive.sum() * negative.sum())
 
 
-def studied(monkeypatch, game, ratio, seed):
+def studied(monkeypatch, game, ratio, seed, updates=0, episodes=EPISODES):
     """The study's numbers for an agent whose network gives `ratio` by state."""
     monkeypatch.setattr(validity, "_plot", lambda *_: None)
-    plan = types.SimpleNamespace(settings=types.SimpleNamespace(ratio_discount_factor=G))
+    settings = AgentSettings(ratio_discount_factor=G, network=Choice("DenseNetwork"), learning_rate=0.005)
+    plan = types.SimpleNamespace(settings=settings, task=Task(2, (3,), 1, frame_dtype="float32"))
     task = types.SimpleNamespace(environments=lambda *_, **__: game)
     agent = types.SimpleNamespace(
         config=types.SimpleNamespace(plan=plan, task=task, game=""),
         epsilon={"target": 0.5}.get,
-        ratio=lambda states: ratio[tuple(states)],
-        greedy_actions=lambda states: ROAD.greedy_action[states[2]],
+        ratio=lambda states: ratio[tuple(states.T.astype(int))],
+        greedy_actions=lambda states: ROAD.greedy_action[states[:, 2].astype(int)],
     )
     numbers = {}
     outputs = types.SimpleNamespace(numbers=lambda _, values: numbers.update(values), figure=lambda *_: None)
-    validity.study(agent, outputs, EPISODES, seed)
+    validity.study(agent, outputs, episodes, updates, seed)
     return numbers
 
 
@@ -98,3 +100,16 @@ def test_the_exact_ratio_lands_on_the_diagonal_and_gets_its_exact_auc(monkeypatc
     gaps = [np.abs(np.subtract(run["decile_observed"], run["decile_ratio"])).mean() for run in runs]
     assert max(gaps) < 0.15
     assert all(run["target_episodes"] > 0.9 * EPISODES for run in runs)
+
+
+def test_the_classifier_finds_the_exact_ratio_on_episodes_that_it_never_saw(monkeypatch):
+    game, found, fit = Game(*GAMES["mostly cut"]), [], ceiling.with_classifier_ratios
+    ratio, auc = truth(game)
+    monkeypatch.setattr(ceiling, "with_classifier_ratios", lambda *given: found.append(fit(*given)) or found[0])
+    numbers = studied(monkeypatch, game, ratio, 0, updates=600, episodes=4000)
+    scores = np.concatenate([sample.scores for sample in found[0].random_play])
+    exact, learned = scores[:, walks.RATIO], scores[:, walks.CEILING]
+    errors = [np.abs(exact / exact.sum() - each / each.sum()).sum() / 2 for each in (learned, 0 * exact + 1)]
+    assert errors[0] < 0.05 < 0.15 < errors[1]
+    assert learned.mean() == pytest.approx(exact.mean(), rel=0.1)
+    assert numbers["classifier_auc"] == pytest.approx(auc, abs=0.02)

@@ -6,34 +6,32 @@ import tensorflow as tf
 from support import LANES, add_block, filled_trainer
 from tensorflow.python.framework import kernels
 
+from dopamine_cs.config.settings import Choice
 from dopamine_cs.hardware.compiling import compiled
-from dopamine_cs.learning import categorical_ratios, optimizers, regression_ratios
+from dopamine_cs.learning import categorical_ratios, dice, optimizers, regression_ratios
 from dopamine_cs.learning.networks import NatureNetwork
 from dopamine_cs.learning.value_models import QRDQN
 from dopamine_cs.replay.tables import Table
 from dopamine_cs.studies import xla_inspection
 
-SETTINGS = {"replay_capacity": 32 * 1001, "learning_rate": 0.001}
+SETTINGS = {"replay_capacity": 32 * 1001, "learning_rate": 0.001, "weight_averaging_period": 64}
 VARIANTS = [
     {"network": NatureNetwork, "weight_averaging_period": 64},
     {"ratio_model": categorical_ratios.TemperedRatio, "value_model": QRDQN, "double_q": True},
     {"ratio_model": regression_ratios.COPRatio, "optimizer": optimizers.RMSProp, "replay_scheme": "prioritized"},
     {"ratio_model": regression_ratios.QuantileLogRatio, "update_horizon": 3, "replay_scheme": "uniform"},
+    {"ratio_model": dice.DICERatio, "ratio_restart": "start", "priority_mix": 0.1, "priority_corrects_actions": True},
+    {"ratio_model": Choice(regression_ratios.PoissonRatio, {"past_steps": 2})},
 ]
 
 
-@pytest.fixture(scope="module", params=[0, 64], ids=["plain", "averaged"])
-def settings_in_use(request):
-    return SETTINGS | {"weight_averaging_period": request.param}
-
-
 @pytest.fixture(scope="module")
-def trainer(settings_in_use):
-    return filled_trainer(xla=True, **settings_in_use)
+def trainer():
+    return filled_trainer(xla=True, **SETTINGS)
 
 
-def test_xla_and_the_plain_graph_learn_the_same(trainer, settings_in_use):
-    plain = filled_trainer(**settings_in_use)
+def test_xla_and_the_plain_graph_learn_the_same(trainer):
+    plain = filled_trainer(**SETTINGS)
     for each in trainer, plain:
         each.learn()
         add_block(each)

@@ -14,7 +14,7 @@ from dopamine_cs.studies.policy_value.intervals import (
 from dopamine_cs.studies.policy_value.log import Log
 
 _NEGLIGIBLE_DISCOUNT, _TINY = 1e-5, np.finfo(float).tiny
-_MOST_EXTRAPOLATED, _MOST_ON_FEW_EPISODES = 0.5, 0.1
+_MOST_EXTRAPOLATED, _MOST_UNCERTAIN = 0.5, 0.1
 
 
 def horizon(gamma: float) -> int:
@@ -30,10 +30,15 @@ def importance_sampling(log: Log, rho: np.ndarray, gamma: float, resamples: np.n
     curve = _Curve(log, rho, gamma, resamples)
     is_thin = np.append(curve.effective_episodes, 0) < FEWEST_EPISODES
     step = int(is_thin.argmax())
-    if (step < len(is_thin) - 1 or not step) and (left := curve.reach[step, 0]) > _MOST_ON_FEW_EPISODES:
+    if (step < len(is_thin) - 1 or not step) and (left := curve.reach[step, 0]) > _MOST_UNCERTAIN:
         raise Unsupported(
             f"From step {step:,} on, under {FEWEST_EPISODES} episodes carry the weight, with {left:.0%} of the return "
             "still to come."
+        )
+    if abs(curve.lost_weight) > _MOST_UNCERTAIN:
+        raise Unsupported(
+            f"The weights should average 1, but average {1 - curve.lost_weight:.2f}: rare episodes that the data "
+            "lacks, or has by chance, would decide the result."
         )
     return curve.estimate()
 
@@ -55,7 +60,7 @@ class _Curve:
     def __init__(self, log: Log, rho: np.ndarray, gamma: float, resamples: np.ndarray):
         rows = np.flatnonzero(log.is_step & (log.time < horizon(gamma)))
         time, self._gamma, self._groups = log.time[rows], gamma, log.groups
-        steps, weights = int(time.max()) + 1, _products(log, rho, rows)
+        steps, (earlier, weights) = int(time.max()) + 1, _products(log, rho, rows)
         self.effective_episodes = effective_number(np.bincount(time, weights), np.bincount(time, weights**2))
         self._mass, self._rewards, self._endings = (
             log.totals(rows, time, steps, weights * x) @ resamples for x in (1, log.reward[rows], log.terminal[rows])
@@ -64,6 +69,8 @@ class _Curve:
         self.reach = np.vstack(
             [np.ones_like(going_on[:1]), going_on.cumprod(axis=0)]
         )  # Discounted, [steps + 1, draws].
+        growth = self._mass[:, 0] / np.maximum(np.bincount(time, earlier), _TINY)
+        self.lost_weight = float(self.reach[:-1, 0] @ (1 - growth))
 
     def estimate(self) -> Estimate:
         """Past the longest episode, rewards and endings are taken to go on as in its last quarter."""
@@ -77,13 +84,14 @@ class _Curve:
 
 
 def _products(log: Log, rho: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Of rho from the episode's start to each row, over the largest at that step."""
+    """[2, rows]: of rho from the episode's start, without and with each row's own, over the largest at that step."""
 
     def so_far(values: np.ndarray) -> np.ndarray:
-        sums = values.cumsum()
-        return (sums - (sums - values)[log.starts][log.episode])[rows]
+        before = values.cumsum() - values
+        before = (before - before[log.starts][log.episode])[rows]
+        return np.stack([before, before + values[rows]])
 
-    logs = np.where(so_far(rho == 0) > 0, -np.inf, so_far(np.log(np.where(rho > 0, rho, 1))))
+    logs = np.where(so_far(1 * (rho == 0)) > 0, -np.inf, so_far(np.log(np.where(rho > 0, rho, 1))))
     largest = np.full(log.time[rows].max() + 1, np.finfo(float).min)
-    np.maximum.at(largest, log.time[rows], logs)
+    np.maximum.at(largest, log.time[rows], logs.max(axis=0))
     return np.exp(logs - largest[log.time[rows]])
