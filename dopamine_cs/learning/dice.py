@@ -33,9 +33,9 @@ class DICERatio(RatioModel):
         reward_weight: NonNegative = 1.0,
         normalizes: bool = True,
         positive: bool = True,
-        nu_rate: Positive = 8.0,
-        zeta_rate: Positive = 4.0,
-        lambda_rate: Positive = 0.3,
+        nu_rate: Positive = 21.0,
+        zeta_rate: Positive = 12.0,
+        lambda_rate: Positive = 5.0,
     ):
         super().__init__(problem)
         if problem.discount == 1 or not (nu_weight or zeta_weight):
@@ -58,8 +58,8 @@ class DICERatio(RatioModel):
         g, taken = self.problem.discount, tf.one_hot(batch.action, self.problem.num_actions)
         nu_weight, zeta_weight, reward_weight = self._weights
         raw = tf.reduce_sum(taken[:, :, None] * self.per_action(batch.online_source), axis=1)
-        # A square would rise again past zero, and an exponential would run away.
-        nu, zeta = raw[:, _NU], 1 + (tf.nn.elu(raw[:, _ZETA]) if self._is_positive else raw[:, _ZETA])
+        nu, unclipped = raw[:, _NU], 1 + raw[:, _ZETA]
+        zeta = tf.nn.relu(unclipped) if self._is_positive else unclipped
         # Lambda is a constant added to nu wherever the episode goes on. Without it, that constant is part of nu.
         offset = self.multiplier / (1 - g)
 
@@ -74,6 +74,9 @@ class DICERatio(RatioModel):
         residual = reward_weight * batch.reward + later - nu - offset
         fixed_zeta = tf.stop_gradient(zeta)
         to_lower = restarts + fixed_zeta * residual + nu_weight * tf.square(nu if self._normalizes else nu + offset) / 2
-        to_raise = zeta * tf.stop_gradient(residual) - zeta_weight * tf.square(zeta) / 2
+        # Below zero the output still follows the residual, held on a spring, so that it can come back.
+        to_raise = (
+            unclipped * tf.stop_gradient(residual) - (zeta_weight * tf.square(zeta) + tf.square(unclipped - zeta)) / 2
+        )
         fit = self.ratio(batch.online_source) - tf.nn.relu(fixed_zeta) * batch.online_source[:, 0]
         return to_lower - to_raise + fit, {"zeta_mean": zeta}

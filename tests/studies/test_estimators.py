@@ -14,7 +14,7 @@ from dopamine_cs.environments import finite_mdps
 from dopamine_cs.runs import configuring
 
 AGENT = "CovariateShiftAgent"
-DICE = ("Calibration.learning_rate=0.2", "Calibration.final_learning_rate=None", "Calibration.target_syncs=400")
+DICE = ("Calibration.learning_rate=0.04", "Calibration.final_learning_rate=None", "Calibration.target_syncs=400")
 
 
 @pytest.mark.parametrize(
