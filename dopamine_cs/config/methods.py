@@ -6,6 +6,7 @@ import pathlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import gin_reader, migration, origin
 from dopamine_cs.config.gin_reader import Binding, Place
 
@@ -23,8 +24,16 @@ _USED_BY_RATIO_MODELS = tuple(
 _USED_BY_RATIO_DRAWS = tuple(f"CovariateShiftAgent.priority_{name}" for name in ("exponent", "mix", "corrects_actions"))
 
 
-def file_of(method: str) -> str:
-    return method if method.endswith(".gin") or os.path.isfile(method) else f"{method}.gin"
+def files_of(method: str, later_files: Sequence[str], bindings: Sequence[str]) -> list[str]:
+    """Of one of --methods. A shipped method among the later files would take its place, under its name."""
+    files = [method if method.endswith(".gin") or os.path.isfile(method) else f"{method}.gin", *later_files]
+    read = gin_reader.read(files, bindings).bindings
+    for name in RATIO_MODEL, _REPLAY_SCHEME:
+        *earlier, last = [b for b in read if b.name == name] or [None]
+        if earlier and last and last.place.is_shipped and any(b and b.value != last.value for b in earlier):
+            other = pathlib.Path(last.place.source).name
+            raise UserError(f"{other} is read after the method {method}, and would replace it. Leave it out.")
+    return files
 
 
 def split_off_method(values: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:

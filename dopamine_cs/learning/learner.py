@@ -113,6 +113,9 @@ class Learner:
             fields["next_policy"] = self._policy(self._greedy(ratio.next_state))
         if context.past:
             fields |= self._prepare_past(context.past, fields["rho"])
+        else:
+            fields |= {"past_source": fields["source"], "past_first": ratio.first, "past_rho": fields["rho"][:, None]}
+            fields["past_valid"] = tf.ones_like(ratio.first)[:, None]
         if model.needs_starts:
             states["start_state"], fields["start_share"] = context.start_state, context.start_share
             fields["start_policy"] = self._policy(self._greedy(context.start_state))

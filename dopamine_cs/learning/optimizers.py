@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from dopamine_cs.base.checks import Positive, Range
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.learning.variables import Variables
 
 Decay = Annotated[float, Range(0, 0.999999)]
@@ -31,6 +32,10 @@ class Optimizer(abc.ABC):
         """The last axis of each of the `output_weights` runs over the outputs."""
         shares = {id(variable): np.ones((), np.float32) for variable in own.variables}
         for weight in output_weights if len(own.outputs) else ():
+            if not set(own.outputs) <= set(range(weight.shape[-1])):
+                raise UserError(
+                    f"An OwnOptimizer has the outputs {own.outputs}, but the head's are 0 to {weight.shape[-1] - 1}."
+                )
             shares[id(weight)] = np.isin(np.arange(weight.shape[-1]), own.outputs).astype(np.float32)
         by_place = {place: shares[id(weight)] for place, weight in enumerate(self.weights) if id(weight) in shares}
         own.optimizer.build({list(self._slots)[place]: self.weights[place] for place in by_place}, 0.0)

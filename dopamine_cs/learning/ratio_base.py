@@ -44,12 +44,12 @@ class RatioBatch(NamedTuple):
     behaviour_probability: Any = None  # mu(a|s).
     policy: Any = None  # pi(.|s), [B, actions].
     goes_on: Any = None  # 0.0 if the time limit cuts the transition from s', which is then never a source.
-    # The rest are None unless the model asks for them.
-    next_policy: Any = None  # pi(.|s').
     past_source: Any = None  # The target network's outputs `past_steps` before s', or at the episode's start if nearer.
     past_first: Any = None  # Whether that state opens an episode.
     past_rho: Any = None  # [B, past_steps], oldest first. The last is `rho`.
     past_valid: Any = None  # [B, past_steps]. False before the episode's start.
+    # The rest are None unless the model asks for them.
+    next_policy: Any = None  # pi(.|s').
     start: Any = None  # The online network's outputs at a batch of episodes' starts.
     start_policy: Any = None
     start_share: Any = None  # The share of all transitions that open an episode.

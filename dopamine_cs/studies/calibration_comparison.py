@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, StrMethodFormatter
 from scipy import stats
 
 from dopamine_cs.base import files, seeding
@@ -26,7 +27,9 @@ _AXES = {"samples": "Samples, with all the updates", "updates": "Updates, on all
 
 
 def run(flags: argparse.Namespace) -> None:
-    lists = [[methods.file_of(name), *flags.gin_files] for name in dict.fromkeys(flags.methods)] or [flags.gin_files]
+    lists = [methods.files_of(name, flags.gin_files, flags.gin_bindings) for name in dict.fromkeys(flags.methods)] or [
+        flags.gin_files
+    ]
     seed = flags.seeds[0] if flags.seeds else flags.seed
     configs = {pathlib.Path(each[0]).stem: calibration_report.load(flags, each, seed, True) for each in lists}
     if len(configs) < len(lists):
@@ -72,6 +75,7 @@ def measure(calibration: Calibration, seeds: Sequence[int]) -> dict[str, Any]:
         return sizes | _with_interval(errors)
 
     return {
+        "ratio_model": None if calibration.model is None else type(calibration.model).__name__,
         "total_variation": point(1.0, 1.0),
         "uncorrected_total_variation": calibration.error(calibration.uncorrected),
         "fixed_point_total_variation": None if limit is None else calibration.error(limit),
@@ -111,6 +115,8 @@ def _plot(measured: dict[str, dict[str, Any]], title: str) -> Figure:
         ):
             axes.axhline(level, color="black", linestyle=":", label=None if place else "No correction")
         axes.set(xscale="log", yscale="log", xlabel=label)
+        for scale, labels in (axes.xaxis, EngFormatter(sep="")), (axes.yaxis, StrMethodFormatter("{x:g}")):
+            scale.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=labels, minor_formatter=NullFormatter())
     figure.axes[0].set_ylabel("Total variation")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.suptitle(title)

@@ -46,7 +46,9 @@ class Grid:
         """Combinations that come to the same settings are one run."""
         if not self.methods and not self.gin_files:
             raise UserError("Name a method with --gin_files or --methods, as in --gin_files=log_dcop.gin.")
-        file_lists = [[methods.file_of(method), *self.gin_files] for method in self.methods] or [list(self.gin_files)]
+        file_lists = [methods.files_of(method, self.gin_files, self.gin_bindings) for method in self.methods] or [
+            list(self.gin_files)
+        ]
         # A run keeps the module of its own game, and no other's.
         read = [
             (self._with_module(gin_reader.read(files, self.gin_bindings), chosen), chosen)

@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 from support import ACTIONS, LANES, filled_trainer, random_blocks
 
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.plan import make_plan
 from dopamine_cs.config.settings import AgentSettings, Choice
@@ -74,9 +75,14 @@ def test_the_past_the_policies_and_the_starts_equal_those_of_the_raw_steps():
 
 def test_a_model_that_asks_for_nothing_gets_no_more_states():
     batch, _ = prepared(filled_trainer(), np.arange(4, dtype=np.int32))
-    assert [name for name in batch if "state" in name or name.startswith(("past", "next", "start"))] == [
-        "arrival_state"
-    ]
+    assert [name for name in batch if "state" in name or name.startswith(("next", "start"))] == ["arrival_state"]
+    assert (batch["past_rho"] == batch["rho"][:, None]).all() and (batch["past_source"] == batch["source"]).all()
+
+
+def test_an_optimiser_of_an_output_that_the_head_lacks_is_refused(monkeypatch):
+    monkeypatch.setattr(Asking, "own_optimizers", lambda _: [OwnOptimizer(Adam(), outputs=[7])])
+    with pytest.raises(UserError, match="0 to 6"):
+        filled_trainer(ratio_model=Asking)
 
 
 def test_an_optimiser_of_its_own_moves_only_its_outputs_and_variables_at_its_rate():

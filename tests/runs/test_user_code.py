@@ -5,13 +5,14 @@ import sys
 
 import gin
 import pytest
-from support import DATA, TINY, contents
+from support import DATA, TINY, contents, tiny_config
 from sweep_support import TINY as TINY_FLAG
 
 import dopamine_cs
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.base.stopping import StopRequest
 from dopamine_cs.config import sources
+from dopamine_cs.environments import baselines
 from dopamine_cs.hardware.devices import Device
 from dopamine_cs.learning.diagnostics import TAKEN_NAMES
 from dopamine_cs.runs import configuring, lifecycle
@@ -219,6 +220,7 @@ def test_a_sweep_keeps_two_modules_of_one_name_apart_and_the_report_uses_its_nam
     flags = [f"--methods={files[0]},{files[1]}", TINY_FLAG, "--gin_bindings", ONE_ITERATION]
     assert sweeper(*flags, "--methods=uncorrected", "--vary=OwnRatio.weight=[1, 2]", "--dry_run") == 0
     assert [name.partition("_")[0] for name in sweeper.listed()] == ["a", "a", "b", "b", "uncorrected"]
+    baselines.of(tiny_config().task, 0.1, 1)  # Fills the cache, from fewer games than a command plays.
     sweeper.train_for_real()
     assert sweeper(*flags) == 0
     table = dopamine_cs.load_runs(sweeper.base_dir)

@@ -65,3 +65,10 @@ def test_methods_are_compared_over_seeds_with_a_network_at_the_best_of_the_same_
     assert f"{error['mean']:.3f} (" in capsys.readouterr().out and image.imread(out.with_suffix(".png")).std() > 0
     with pytest.raises(UserError, match="would be ignored"):
         call(command, "--methods=dcop,uncorrected", *flags)
+
+
+def test_a_method_among_the_later_files_is_refused_by_calibrate_and_by_a_sweep(tmp_path, sweeper):
+    flags = "--methods=dcop,uncorrected", "--gin_files=poisson.gin"
+    with pytest.raises(UserError, match=r"poisson\.gin is read after the method dcop"):
+        call(command, *flags, "--mdp=grid", f"--out={tmp_path}/out.json")
+    assert sweeper(*flags, "--dry_run") == 2 and "would replace" in sweeper.output

@@ -14,6 +14,7 @@ from dopamine_cs.environments import finite_mdps, tabular_tasks
 from dopamine_cs.studies.policy_value import fitted, importance, intervals
 from dopamine_cs.studies.policy_value.intervals import Unsupported
 from dopamine_cs.studies.policy_value.log import Log
+from dopamine_cs.studies.policy_value.network_fit import NetworkFit
 from dopamine_cs.studies.policy_value.table_fit import TableFit
 
 GAMMA, ROAD = 0.9, finite_mdps.episodic(3)
@@ -147,6 +148,12 @@ def test_a_log_without_mu_or_a_game_is_scored_too(cliff, fit):
         exact(mdp, mdp.rewards, 0.6, 0.8), rel=0.15
     )
     assert "mu" in result["notes"][0]
+
+
+def test_fits_that_disagree_give_no_number(cliff, monkeypatch):
+    monkeypatch.setattr(NetworkFit, "_learn", lambda *_: None)
+    result = estimated(cliff[0], "--epsilon=0", "--gamma=0.99", "--fit=network")
+    assert result["estimates"]["doubly_robust"] is None and "--updates" in result["unsupported"]["doubly_robust"]
 
 
 def test_too_little_data_gives_nulls_with_reasons_and_bad_input_is_refused(cliff):

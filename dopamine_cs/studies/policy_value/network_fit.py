@@ -23,6 +23,7 @@ from dopamine_cs.studies.policy_value.log import Log
 
 _BATCH, _PASS = 128, 256
 _LEARNING_RATE = 1e-3
+_LARGEST_CORRECTION = 0.25  # Of a return.
 _SYNCS_PER_HORIZON, _LONGEST_SYNC_PERIOD = 5, 40  # A sync carries a value or a ratio one step further.
 
 
@@ -103,7 +104,14 @@ class NetworkFit:
 
         fit = fitted.Fit(*(x[rows] for x in (weight, log.reward, log.terminal, taken, np.roll(values, -1))))
         sums = np.array([total(rows, term) for term in fit.terms(problem.discount)])
-        return fitted.estimates(sums, total(log.starts, values[log.starts]) / total(log.starts, 1), log.groups)
+        found = fitted.estimates(sums, total(log.starts, values[log.starts]) / total(log.starts, 1), log.groups)
+        direct, (corrected, low, high) = found["fitted_q"].value, found["doubly_robust"]
+        if max(low - direct, direct - high) > _LARGEST_CORRECTION * max(self._scale, abs(direct)):
+            raise Unsupported(
+                f"The fits disagree: the ratio moves the fitted value from {direct:.3g} to {corrected:.3g}. "
+                "Try more --updates, or more data."
+            )
+        return found
 
     def _learn(self, greedy: np.ndarray, rho: np.ndarray, updates: int) -> None:
         log, learner, rng = self._log, self._learner, seeding.generator(self._seed, "fit")

@@ -56,8 +56,8 @@ class Scoring:
 
     def scores(self, epsilon: float, gamma: float, updates: int) -> Scores:
         log, found = self.log, Scores({}, {})
-        if len(log.starts) < FEWEST_EPISODES or not len(log.transitions):
-            reason = f"The data has {len(log.starts)} episodes. An interval needs {FEWEST_EPISODES}, with whole steps."
+        if (episodes := len(np.unique(log.episode[log.transitions]))) < FEWEST_EPISODES:
+            reason = f"{episodes} episodes have a step whose outcome is known, and an interval needs {FEWEST_EPISODES}."
             return Scores({}, dict.fromkeys(NAMES, reason))
         resamples, actions = intervals.resamples(log.groups, seeding.generator(self._seed, "bootstrap")), self._actions
         rho = policies.probability(log.action == self._greedy, epsilon, actions) / self._behaviour
