@@ -29,9 +29,9 @@ def files_of(method: str, later_files: Sequence[str], bindings: Sequence[str]) -
     files = [method if method.endswith(".gin") or os.path.isfile(method) else f"{method}.gin", *later_files]
     read = gin_reader.read(files, bindings).bindings
     for name in RATIO_MODEL, _REPLAY_SCHEME:
-        *earlier, last = [b for b in read if b.name == name] or [None]
-        if earlier and last and last.place.is_shipped and any(b and b.value != last.value for b in earlier):
-            other = pathlib.Path(last.place.source).name
+        chosen = [b for b in read if b.name == name]
+        if any(b.value != chosen[-1].value for b in chosen) and chosen[-1].place.is_shipped:
+            other = pathlib.Path(chosen[-1].place.source).name
             raise UserError(f"{other} is read after the method {method}, and would replace it. Leave it out.")
     return files
 
