@@ -265,8 +265,8 @@ def test_reading_a_stored_file_executes_no_pickle(tmp_path):
 
 
 def test_a_later_format_is_refused(copy):
-    files.write_tree(copy.checkpoints.folder / "weights/iteration_2.npz", {"format": 3})
-    with pytest.raises(UserError, match="has format 3"):
+    files.write_tree(copy.checkpoints.folder / "weights/iteration_2.npz", {"format": files.FORMAT + 1})
+    with pytest.raises(UserError, match=f"has format {files.FORMAT + 1}"):
         dopamine_cs.load(copy.path)
 
 

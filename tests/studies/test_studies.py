@@ -90,7 +90,7 @@ def test_the_auc_equals_mann_whitneys_and_a_true_ratio_lies_on_the_diagonal():
 
 def test_walks_in_the_emulator_have_geometric_weights_and_end_at_the_time_limit(agent):
     emulators = agent.config.task.environments(2, 1, pausable=True)
-    random_play, from_steps, from_starts = walks.collect(emulators, agent, 0.5, 0.9, 4, np.random.default_rng(0))
+    random_play, from_steps, from_starts = walks.collect(emulators, agent, 0.5, 0.9, 4, np.random.default_rng(0), False)
     assert all(game.scores[:, walks.STEP].tolist() == list(range(60)) for game in random_play + from_starts)
     assert all(game.scores[0, walks.RATIO] == 1 for game in random_play + from_starts)
     for group, first_weight in (from_steps, 0.1), (from_starts, 0.9):

@@ -47,6 +47,8 @@ def run(flags: argparse.Namespace) -> None:
     notes = ["The data set has only clipped rewards, so these are values of those."] * data.has_clipped_rewards
     notes += ["The data set does not record mu, so it was estimated."] * (data.behaviour == "unknown")
     notes += [f"These are values under the data set's rules, and not the agent's: {other_rules}."] * bool(other_rules)
+    if scoring.fit == "network" and "ratio" in found:
+        notes.append("The networks' intervals leave out error that both fits share, which can be the larger part.")
     if played and played["rollouts"].low == played["rollouts"].high:
         notes.append("Every rollout had the same return, so their interval says nothing of rarer outcomes.")
     for name, each in estimates.items():
