@@ -7,26 +7,29 @@ Each measurement has a process of its own, because Rainbow switches its process 
 
 import argparse
 import collections
+import functools
 import json
 import os
 import pathlib
 import statistics
 import subprocess
 import sys
-import time
 
 from dopamine_cs.hardware import devices
 
 TRAINING_STEPS, EVALUATION_STEPS = 250_000, 125_000
-SECTIONS = ("stock", "update", "filling", "replay", "data", "models", "commands")
+SECTIONS = ("stock", "minatar", "small", "update", "filling", "replay", "data", "models", "sweep", "resume", "commands")
+SCRIPTS = {  # By case, if it is not in benchmark_cases.py.
+    "data": "data",
+    **dict.fromkeys(["jax_agent", "minatar", "small"], "small"),
+    **dict.fromkeys(["sweep", "resume", "commands"], "commands"),
+}
 Samples = dict[str, list[float]]
 
 
 def measure(flags: argparse.Namespace, case: str, *arguments: str, onednn: bool = True) -> Samples:
-    script, *given = (
-        ["benchmark_data.py", flags.game] if case == "data" else ["benchmark_cases.py", flags.device, flags.game, case]
-    )
-    command = [sys.executable, str(pathlib.Path(__file__).with_name(script)), *given, *arguments]
+    script = pathlib.Path(__file__).with_name(f"benchmark_{SCRIPTS.get(case, 'cases')}.py")
+    command = [sys.executable, str(script), flags.device, flags.game, case, *arguments]
     environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": str(int(onednn))}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if result.returncode:
@@ -54,6 +57,9 @@ def beside_stock(flags: argparse.Namespace) -> None:
         "log_dcop.gin": lambda: measure(flags, "iteration", "log_dcop.gin", ""),
         "uncorrected.gin, Dopamine's Runner": lambda: measure(flags, "under_dopamine", "uncorrected.gin"),
     }
+    if devices.fastest_precision() == "mixed_bfloat16":
+        for method in "uncorrected.gin", "log_dcop.gin":
+            contenders[f"{method} in bfloat16"] = functools.partial(measure, flags, "iteration", method, "", "auto")
     results: dict[str, Samples] = {name: collections.defaultdict(list) for name in contenders}
     for _ in range(flags.rounds):
         for name, run in contenders.items():
@@ -74,14 +80,14 @@ def beside_stock(flags: argparse.Namespace) -> None:
             print(f"  {f'{name}: {phase}, {unit}':<68}{spread(values):<28}{speed_up:.2f}x", flush=True)
 
 
-def commands(flags: argparse.Namespace) -> None:
-    def seconds(*arguments: str) -> float:
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "dopamine_cs.train", *arguments], check=True, capture_output=True)
-        return time.perf_counter() - start
-
-    dry_run = ("--dry_run", "--gin_files=log_dcop.gin", f"--game={flags.game}", f"--device={flags.device}")
-    show({f"train {a[0]}, s": [seconds(*a) for _ in range(flags.rounds)] for a in (("--help",), dry_run)})
+def beside_jax(flags: argparse.Namespace) -> None:
+    cases = {"Dopamine's JAX agent": ["jax_agent"], **{m: ["minatar", m] for m in ("uncorrected.gin", "log_dcop.gin")}}
+    rounds = [{name: measure(flags, *case) for name, case in cases.items()} for _ in range(flags.rounds)]
+    for work, unit in ("play", "from random play, steps/s"), ("data", "from stored data, updates/s"):
+        rates = {name: [each[name][work][0] for each in rounds] for name in cases}
+        for name, values in rates.items():
+            ratio = statistics.median(values) / statistics.median(rates["Dopamine's JAX agent"])
+            print(f"  {f'{name}: {unit}':<68}{spread(values):<28}{ratio:.2f}x", flush=True)
 
 
 def main() -> None:
@@ -99,8 +105,8 @@ def main() -> None:
         print(section, flush=True)
         if section == "stock":
             beside_stock(flags)
-        elif section == "commands":
-            commands(flags)
+        elif section == "minatar":
+            beside_jax(flags)
         else:
             show(measure(flags, section))
 

@@ -7,6 +7,7 @@ import pathlib
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import Any, cast
 
 from dopamine_cs.hardware import devices
@@ -77,8 +78,16 @@ def under_dopamine(method: str) -> Samples:
         return {"training": [training], "evaluation": [rate(True, 1000, patience=5)]}
 
 
-def iteration(method: str, trained_run: str) -> Samples:
-    settings = timing.load([method], [SHORT_WARM_UP, f"Runner.evaluation_steps = {EVALUATION_STEPS}"], GAME)
+def iteration(method: str, trained_run: str, precision: str = "float32") -> Samples:
+    settings = timing.load(
+        [method],
+        [
+            SHORT_WARM_UP,
+            f"CovariateShiftAgent.precision = {precision!r}",
+            f"Runner.evaluation_steps = {EVALUATION_STEPS}",
+        ],
+        GAME,
+    )
     with timing.started_runner(settings) as runner:
         timing.compile_training(runner)
         samples = {"training": [timing.training_rate(runner, 3 * LENGTH)]}
@@ -148,7 +157,7 @@ def filling() -> Samples:
             runner.train_until(2000)
             # As if the run were old, so that lanes fall due for reseeding at the steady rate.
             cast(OwnPlay, runner.experience).collector._actions = [
-                [0] * (settings.plan.fixed.reseed_steps * (lane + 1) // 16) for lane in range(16)
+                [0] * (settings.task.reseed_steps * (lane + 1) // 16) for lane in range(16)
             ]
             for _ in range(5):
                 actions = rng.integers(settings.task.num_actions, size=(500, 16))
@@ -160,33 +169,34 @@ def filling() -> Samples:
 
 
 def replay() -> Samples:
-    samples: Samples = {}
-    settings = timing.load(["log_dcop.gin"], [], GAME)
-    with timing.started_runner(settings) as runner, tempfile.TemporaryDirectory() as folder:
-        trainer = runner.agent.trainer
-        runner.train_until(trainer.replay.layout.segment_frames)
-        first_segment = list(trainer.replay.unsaved)
-        for frames in (10**6, 10**7):
-            # Segments share no tiles, so each copy takes the memory and the cache that new play would.
-            for start in range(trainer.steps, frames, trainer.replay.layout.segment_frames):
-                for chunk in first_segment:
-                    trainer.store(chunk._replace(start=start + chunk.start))
-                    trainer.advance()
-            if frames == 10**6:
-                samples |= _checkpoint_seconds(settings, runner.agent, Checkpoints(pathlib.Path(folder)))
-            trainer.replay.unsaved = []
-            samples[f"{frames:,} frames: drawing and decoding 128 transitions, ms"] = _draw_milliseconds(trainer)
-            samples[f"{frames:,} frames: bytes per frame"] = [trainer.replay.bytes_in_use / trainer.replay.stored]
-            trainer.programs.learn(*trainer.learn_arguments())
-            samples[f"{frames:,} frames: the process's memory, GB"] = [psutil.Process().memory_info().rss / 1e9]
-    return samples
+    settings, samples = timing.load(["log_dcop.gin"], [], GAME), dict[str, list[float]]()
+    with timing.started_runner(settings) as runner:
+        runner.train_until(settings.plan.layout.segment_frames)
+        (segment,) = runner.agent.trainer.replay.take_unsaved()
+    draws = []
+    for frames in 10**6, 10**7:
+        agent = CovariateShiftAgent(None, settings.task.num_actions, plan=settings.plan)
+        trainer = agent.trainer
+        # Segments share no tiles, so each copy takes the memory and the cache that new play would.
+        for start in range(0, frames, segment.end):
+            trainer.replay.add(segment._replace(start=start))
+        trainer.scheme.draws.open_all()
+        trainer.compile_if_moved()
+        if frames == 10**6:
+            with tempfile.TemporaryDirectory() as folder:
+                samples |= _checkpoint_seconds(settings, agent, Checkpoints(pathlib.Path(folder)))
+        samples[f"{frames:,} frames: bytes per frame"] = [trainer.replay.bytes_in_use / frames]
+        draws.append(_draw(trainer))
+    turns = [[float(np.median([seconds(draw) for _ in range(50)])) * 1e3 for draw in draws] for _ in range(9)]
+    for frames, times in zip((10**6, 10**7), zip(*turns, strict=True), strict=True):
+        samples[f"{frames:,} frames: drawing and decoding 128 transitions, ms"] = list(times)
+    return samples | {"the second over the first, in turns": [large / small for small, large in turns]}
 
 
-def _draw_milliseconds(trainer: Trainer) -> list[float]:
+def _draw(trainer: Trainer) -> Callable[[], object]:
     rng = np.random.default_rng(0)
     draw = compiled(lambda u: trainer.replay.transitions(trainer.scheme.draws.draw(u), 1, 0.99), DEVICE.is_gpu)
-    times = [seconds(lambda: draw(trainer.scheme.draws.random_numbers(rng, 128)).state.numpy()) for _ in range(300)]
-    return (np.median(np.reshape(times, (3, -1)), axis=1) * 1e3).tolist()
+    return lambda: draw(trainer.scheme.draws.random_numbers(rng, 128)).state.numpy()
 
 
 def _checkpoint_seconds(settings: Any, agent: CovariateShiftAgent, checkpoints: Checkpoints) -> Samples:

@@ -1,4 +1,4 @@
-"""The measurements of benchmark.py on data sets, which it runs as `benchmark_data.py GAME`."""
+"""The measurements of benchmark.py on data sets, which it runs as `benchmark_data.py DEVICE GAME`."""
 # ruff: noqa: E402 - the device must be chosen before TensorFlow is imported.
 
 import gzip
@@ -29,7 +29,7 @@ from dopamine_cs.runs import configuring
 from dopamine_cs.studies.timing import seconds
 
 Samples = dict[str, list[float]]
-GAME, LANES, STEPS = sys.argv[1], 16, 200_000
+GAME, LANES, STEPS = sys.argv[2], 16, 200_000
 TURN = 8_000
 
 

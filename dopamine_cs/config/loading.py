@@ -86,6 +86,9 @@ def resolve(
         else:
             plan = make_plan(agent, read.task, read.emulators.num_training, length, fixed)
     runner, plan = _rounded(read.runner, plan, values, notes)
+    if values[settings.PRECISION] == "auto":
+        values[settings.PRECISION] = plan.settings.precision
+        notes.append(f"The precision 'auto' is {plan.settings.precision!r} for this run.")
     method = method or methods.own_name(statements.files, bindings, values, bool(code.sources))
     recorded: dict[str, Any] = {"fixed": plan.fixed, "data": inputs.data, "start": inputs.start}
     read = dataclasses.replace(read, runner=runner, values=types.MappingProxyType(values), notes=tuple(notes))

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import pathlib
 import re
+from typing import Literal
 
 import dopamine_cs
 from dopamine_cs.base import files
@@ -19,12 +20,13 @@ UNRECORDED = "unrecorded"  # The code of a run that is older than digests.
 class Fixed(CheckedFields):
     """What shapes a run's results and is no setting. A run keeps the values that it began with."""
 
-    reseed_steps: Count = 8_000  # A reseed costs as much as 250 steps, and a longer interval makes resuming slower.
+    reseed_steps: Count | None = None  # None: the task's.
     sticky_probability: Fraction = 0.25
     segment_frames: Count = 100_000
     block_steps: Count | None = None  # At most. This and the ranges follow from the settings if they are None.
     ratio_range: tuple[Positive, ...] | None = None
     behaviour_range: tuple[Positive, ...] | None = None
+    auto_precision: Literal["float32", "mixed_bfloat16"] | None = None  # What 'auto' means, once decided.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.settings import AgentSettings, DatasetSettings
 from dopamine_cs.environments import policies
 from dopamine_cs.environments.task import Task
+from dopamine_cs.hardware import devices
 from dopamine_cs.learning.categorical_ratios import CategoricalRatio
 from dopamine_cs.learning.ratio_base import RatioModel, RatioProblem
 from dopamine_cs.replay.layout import Layout
@@ -97,7 +98,7 @@ def make_plan(
     settings: AgentSettings, task: Task, lanes: int = 1, iteration_steps: int = 0, fixed: Fixed | None = None
 ) -> Plan:
     """Checks the settings against each other and the task. With no `iteration_steps`, any length will do."""
-    fixed = fixed or Fixed()
+    settings, fixed = _settled(settings, task, fixed or Fixed())
     schedule = _schedule(settings, task, lanes, iteration_steps, fixed)
     block, look_ahead = schedule.block_steps, settings.update_horizon * lanes
     smallest = block + look_ahead + task.stack_size * lanes
@@ -137,7 +138,7 @@ def make_plan(
 def plan_for_data(
     settings: AgentSettings, task: Task, data: Description, used: DatasetSettings, iteration_steps: int, fixed: Fixed
 ) -> Plan:
-    settings = dataclasses.replace(settings, min_replay_history=0)
+    settings, fixed = _settled(dataclasses.replace(settings, min_replay_history=0), task, fixed)
     schedule, rows = _schedule(settings, task, 1, iteration_steps, fixed), min(used.steps or data.rows, data.rows)
     layout = Layout(
         capacity=round_up(rows, data.lanes) + settings.update_horizon * data.lanes,
@@ -155,6 +156,15 @@ def plan_for_data(
     layout = dataclasses.replace(layout, bytes_per_frame=layout.record_bytes + data.dictionary_bytes / data.rows)
     plan = Plan(settings, task, dataclasses.replace(fixed, block_steps=schedule.block_steps), schedule, layout)
     return plan.under_behaviour(None if used.estimate_behaviour else data.behaviour_range)
+
+
+def _settled(settings: AgentSettings, task: Task, fixed: Fixed) -> tuple[AgentSettings, Fixed]:
+    """With what a new run takes from its task and from this machine."""
+    fixed = dataclasses.replace(fixed, reseed_steps=fixed.reseed_steps or task.reseed_steps)
+    if settings.precision != "auto":
+        return settings, fixed
+    precision = fixed.auto_precision or devices.fastest_precision()
+    return dataclasses.replace(settings, precision=precision), dataclasses.replace(fixed, auto_precision=precision)
 
 
 def _schedule(settings: AgentSettings, task: Task, lanes: int, iteration_steps: int, fixed: Fixed) -> Schedule:

@@ -135,7 +135,7 @@ class AgentSettings(CheckedFields):
     network: Annotated[Any, Kind("Network")] = Choice("NatureNetwork")
     separate_ratio_torso: bool = False
     stack_size: Annotated[int, Range(1, 32)] | None = None  # None: 4 in Atari, and 1 elsewhere.
-    precision: Literal["float32", "mixed_bfloat16"] = "float32"
+    precision: Literal["float32", "mixed_bfloat16", "auto"] = "float32"
     optimizer: Annotated[Any, Kind("Optimizer")] = Choice("Adam")
     learning_rate: Positive = 2.5e-4
     batch_size: Width = 32
@@ -191,6 +191,7 @@ SECTIONS = {
 }
 GAME, SEED, LENGTH = "create_atari_environment.game_name", "Runner.seed", "Runner.num_iterations"
 DATASET, DATA_DIGEST, INIT_FROM, INIT_DIGEST = "Dataset.path", "Dataset.digest", "InitFrom.run", "InitFrom.digest"
+PRECISION = "CovariateShiftAgent.precision"
 TIME_LIMIT, KWARGS = "Runner.max_steps_per_episode", "Gymnasium.kwargs"
 # The beginnings of names. A protocol has the rules of play, and how the agent sees it.
 ATARI_ONLY, GYMNASIUM_ONLY = ("create_atari_environment.", "AtariPreprocessing."), ("Gymnasium.",)

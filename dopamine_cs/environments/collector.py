@@ -12,9 +12,9 @@ from dopamine_cs.environments.task import Environments, Episode, Task
 
 
 class Collector:
-    def __init__(self, task: Task, lanes: int, threads: int, seed: int, reseed_steps: int):
+    def __init__(self, task: Task, lanes: int, threads: int, seed: int, reseed_steps: int | None):
         """An environment's state cannot be read, so a lane is saved as its seed and the actions since."""
-        self.lanes, self._reseed_steps = lanes, reseed_steps
+        self.lanes, self._reseed_steps = lanes, reseed_steps or task.reseed_steps
         self.episodes: list[Episode] = []  # Finished games, until the caller takes them.
         self._reseeds = [0] * lanes
         self._actions: list[list[int]] = [[] for _ in range(lanes)]

@@ -3,7 +3,7 @@
 import concurrent.futures
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import ale_py
 import gymnasium
@@ -40,6 +40,8 @@ class Protocol:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AtariTask(Task):
     protocol: Protocol
+
+    reseed_steps: ClassVar[int] = 1_500  # A reseed costs as much as 200 steps.
 
     @classmethod
     def of(cls, protocol: Protocol, stack_size: int = 4, clips: bool = True) -> "AtariTask":

@@ -42,6 +42,8 @@ class Task:
 
     # Teams of lanes step in threads of their own. While one is in Python or reseeding, the other keeps the cores busy.
     teams: ClassVar[int] = 2
+    # A lane is reseeded at the first game over after this many steps. That bounds the actions to replay on resuming.
+    reseed_steps: ClassVar[int] = 8_000
     trusted_games: ClassVar[int] = 100  # For a baseline's score.
 
     @property

@@ -8,10 +8,12 @@ import pathlib
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.hardware import cuda
+
+_CPU_INFO = pathlib.Path("/proc/cpuinfo")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +45,12 @@ def visible_gpus() -> list[str]:
     if chosen is None or not present:
         return present
     return [name.strip() for name in chosen.split(",") if name.strip() not in ("", "-1", "NoDevFiles")]
+
+
+def fastest_precision(uses_cpu: bool = False) -> Literal["float32", "mixed_bfloat16"]:
+    """A GPU gains next to nothing from bfloat16 on these networks, and a processor without it loses much."""
+    has_it = not {"avx512_bf16", "amx_bf16"}.isdisjoint(_CPU_INFO.read_text().split())
+    return "mixed_bfloat16" if has_it and (uses_cpu or not visible_gpus()) else "float32"
 
 
 def import_libraries() -> Any:

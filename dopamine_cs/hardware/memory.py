@@ -1,10 +1,13 @@
 """How much memory this process may use, and whether a replay fits in it."""
 
 import bisect
+import ctypes
 import math
+import mmap
 import pathlib
 from typing import Protocol
 
+import numpy as np
 import psutil
 import tensorflow as tf
 
@@ -16,6 +19,7 @@ WORKING_BYTES = 2_500_000_000
 # A GPU's allocator takes regions of doubling size, and a table cannot span two. By its rules, and not by
 # measurement, the thesis's 5.4 GB come to lie in 8 GiB.
 _GPU_ALLOWANCE = 1.6
+_FEWEST_HUGE_BYTES = 1 << 22
 
 
 class Sizes(Protocol):
@@ -69,6 +73,14 @@ def free_bytes() -> float:
     if on_gpu():
         return gpu_free_bytes()
     return min(psutil.virtual_memory().available, host_limit() - psutil.Process().memory_info().rss)
+
+
+def prefer_huge_pages(array: np.ndarray) -> None:
+    """With small pages, a random read of gigabytes mostly waits for its address. The kernel may decline."""
+    start = array.ctypes.data + -array.ctypes.data % mmap.PAGESIZE
+    if array.nbytes >= _FEWEST_HUGE_BYTES:
+        size = ctypes.c_size_t(array.nbytes - mmap.PAGESIZE)
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), size, mmap.MADV_HUGEPAGE)
 
 
 def needed_bytes(layout: Sizes, gpu: bool | None = None) -> int:

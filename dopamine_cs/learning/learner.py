@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import tensorflow as tf
 
@@ -13,6 +13,7 @@ from dopamine_cs.learning.averaging import WeightAverage
 from dopamine_cs.learning.model import Model
 from dopamine_cs.learning.optimizers import Optimizer
 from dopamine_cs.learning.ratio_base import Metrics, RatioBatch
+from dopamine_cs.learning.torsos import Torso
 
 Policy = Callable[[tf.Tensor], tf.Tensor]  # From states to greedy actions.
 # The states that go through the online ratio head, and the fields of the model's batch that they become.
@@ -59,6 +60,13 @@ class Learner:
         for own in () if online.ratio_model is None else online.ratio_model.own_optimizers():
             optimizer.hand_over(own, online.ratio_network.ratio_output_weights())
         self.sync_all()
+
+    @property
+    def suits_xla_on_a_cpu(self) -> bool:
+        """Never with a class of the user's, which may use ops that XLA lacks."""
+        model, torso = self.online, cast(Torso, self.online.network.main_torso)
+        parts = [model.network, torso, model.value_model, self.optimizer, *filter(None, [model.ratio_model])]
+        return all(type(part).__module__.startswith("dopamine_cs.") for part in parts) and torso.suits_xla_on_a_cpu
 
     def sync_target(self) -> None:
         self.target.copy_from(self.online)

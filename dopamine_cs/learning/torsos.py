@@ -37,6 +37,8 @@ class Layer(keras.layers.Layer):
 
 
 class Torso(Layer):
+    suits_xla_on_a_cpu = False  # There XLA spares the many small ops' overhead, but its convolutions are slow.
+
     def build(self, shape: tuple[int, ...]) -> None:
         pass
 
@@ -97,14 +99,19 @@ class MinAtarTorso(Torso):
         # A bias would make an empty cell active, and drown the few cells that are not.
         self.conv = keras.layers.Conv2D(filters, 3, activation="relu", use_bias=not patterns)
         self.patterns = keras.layers.Conv2D(patterns, 5, padding="same", activation="relu") if patterns else None
+        self.suits_xla_on_a_cpu = not patterns
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
         grid = _scaled(_with_channels(states))
-        return self.conv(grid) if self.patterns is None else _with_strongest(self.conv(grid), self.patterns(grid))
+        if self.patterns is None:
+            return _as_product(self.conv, grid)
+        return _with_strongest(self.conv(grid), self.patterns(grid))
 
 
 class DenseTorso(Torso):
     """One layer, on numbers that are standardised by the data of the warm-up."""
+
+    suits_xla_on_a_cpu = True
 
     def __init__(self, units: int):
         super().__init__()
@@ -123,6 +130,19 @@ class DenseTorso(Torso):
     def call(self, states: tf.Tensor) -> tf.Tensor:
         standardized = (tf.cast(states, tf.float32) - self.mean.value) * self.scale.value
         return self.dense(_flat(standardized))
+
+
+def _as_product(layer: keras.layers.Conv2D, images: tf.Tensor) -> tf.Tensor:
+    """A convolution with a bias, of stride 1 and with no padding, as one product of matrices."""
+    if not layer.built:
+        layer.build(images.shape)
+    (_, height, width, channels), size = images.shape, layer.kernel_size[0]
+    rows = tf.reshape(tf.cast(images, layer.compute_dtype), [-1, height, width * channels])
+    wide = tf.stack([rows[..., x * channels : (x + size) * channels] for x in range(width - size + 1)], axis=2)
+    patches = tf.concat([wide[:, y : height - size + 1 + y] for y in range(size)], axis=3)
+    kernel, bias = (tf.cast(weight.value, patches.dtype) for weight in (layer.kernel, layer.bias))
+    outputs = tf.reshape(patches, [-1, patches.shape[3]]) @ tf.reshape(kernel, [-1, layer.filters]) + bias
+    return tf.reshape(layer.activation(outputs), [-1, *patches.shape[1:3], layer.filters])
 
 
 def _with_strongest(features: tf.Tensor, matches: tf.Tensor) -> tf.Tensor:

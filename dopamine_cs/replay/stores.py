@@ -9,13 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from dopamine_cs.base.steps import Chunk, stack_frames
+from dopamine_cs.hardware.compiling import fused
 from dopamine_cs.replay import rows
 from dopamine_cs.replay.tables import Table
 
 if TYPE_CHECKING:
     from dopamine_cs.replay.layout import Layout
 
-_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).astype(np.float32)
+_BITS = np.packbits(np.eye(8, dtype=bool), axis=1).ravel()
 
 
 class ObservationStore(abc.ABC):
@@ -77,7 +78,13 @@ class RowStore(ObservationStore):
 
     def _decode(self, coded: tf.Tensor) -> tf.Tensor:
         if self._dtype == np.bool_:
-            return tf.reshape(tf.gather(_BITS, tf.cast(coded, tf.int32)), [-1, 8 * coded.shape[1]])[:, : self._size]
+            return _unpacked(coded, self._size)
         if self._dtype == np.uint8:
             return coded
         return tf.cast(tf.bitcast(tf.reshape(coded, [-1, self._dtype.itemsize]), self._dtype), tf.float32)
+
+
+@fused
+def _unpacked(coded: tf.Tensor, size: int) -> tf.Tensor:
+    bits = tf.cast(tf.bitwise.bitwise_and(coded[:, :, None], _BITS) > 0, tf.float32)
+    return tf.reshape(bits, [-1, 8 * coded.shape[1]])[:, :size]

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from dopamine_cs.base.errors import RunError
 from dopamine_cs.hardware.compiling import compiled, pad_to_power_of_two
+from dopamine_cs.hardware.memory import prefer_huge_pages
 
 PAGE_ROWS = 1024
 MOST_ELEMENTS = 2**31 - 1  # Of one variable: GPU kernels may count them in an int32.
@@ -56,6 +57,7 @@ class Table:
 def _uninitialised(shape: list[int], dtype: tf.DType) -> tf.Variable:
     with tf.device("CPU"):  # Unlike tf.zeros, this commits memory only as it is written.
         memory = tf.raw_ops.Empty(shape=shape, dtype=dtype, init=False)
+    prefer_huge_pages(np.asarray(memoryview(memory)))
     return tf.Variable(memory, trainable=False)
 
 

@@ -201,7 +201,7 @@ def _overrides(budget: CalibrationSettings, mdp: MDP, lanes: int) -> dict[str, A
     return {
         "network": Choice(_NETWORKS[budget.network][0], {"mdp": mdp}),
         "separate_ratio_torso": False,
-        "precision": "float32",
+        **({"precision": "float32"} if budget.network == "table" else {}),
         "update_horizon": 1,
         # A rare atom of a rare state has a tiny gradient, which the usual epsilon would swamp.
         "optimizer": Choice("Adam", {"epsilon": 1e-8}),

@@ -12,6 +12,7 @@ from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution, t
 from dopamine_cs.config.components import Catalogue
 from dopamine_cs.config.gin_reader import Binding, Place
 from dopamine_cs.config.loading import Config, refuse_unused, resolve
+from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.settings import GAME, SECTIONS, SEED
 from dopamine_cs.config.user_code import UserCode
 from dopamine_cs.environments import games
@@ -41,6 +42,7 @@ class Grid:
     vary: Sequence[str]
     stored_code_in: pathlib.Path | None = None  # A sweep's folder, whose runs' copies of the user's code are to run.
     input_flags: Sequence[Binding] = ()
+    fixed: Fixed | None = None  # What is decided once for all its runs.
 
     def runs(self) -> list[Run]:
         """Combinations that come to the same settings are one run."""
@@ -64,7 +66,7 @@ class Grid:
                 axes = self._axes(game_names, applies)
                 if len(read) * math.prod(map(len, axes)) > MAX_RUNS:
                     raise UserError(f"The grid has more than {MAX_RUNS:,} runs. Split it.")
-                runs += _runs_of(own, code, bool(self.methods), self.input_flags, itertools.product(*axes))
+                runs += _runs_of(own, code, self, itertools.product(*axes))
         _refuse_what_no_run_uses(runs)
         distinct: dict[str, Run] = {}
         for run in runs:
@@ -126,19 +128,18 @@ def _checked(written: _Axis) -> _Axis:
 def _runs_of(
     statements: gin_reader.Statements,
     code: UserCode,
-    names_method: bool,
-    input_flags: Sequence[Binding],
+    grid: Grid,
     combinations: Iterable[Sequence[Binding]],
 ) -> Iterator[Run]:
     first = statements.files[0]
-    given_name = first.stem if names_method and not Place(str(first)).is_shipped else ""
+    given_name = first.stem if grid.methods and not Place(str(first)).is_shipped else ""
     slurm = slurm_settings.from_bindings(b for b in statements.bindings if b.component == slurm_settings.COMPONENT)
     for_training = dataclasses.replace(
         statements, bindings=[b for b in statements.bindings if b.component != slurm_settings.COMPONENT]
     )
     for combination in combinations:
-        found = inputs.find(for_training, [*input_flags, *combination])
-        config = resolve(found.statements, found.flags, code, method=given_name, inputs=found.inputs)
+        found = inputs.find(for_training, [*grid.input_flags, *combination])
+        config = resolve(found.statements, found.flags, code, grid.fixed, method=given_name, inputs=found.inputs)
         values = config.values
         varied = {b.name: values[b.name] for b in combination if b.name in values and b.name not in (GAME, SEED)}
         method = first.stem if methods.RATIO_MODEL in varied else config.origin.method or first.stem

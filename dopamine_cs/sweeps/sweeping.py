@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from dopamine_cs.base import cli, locks, writable
 from dopamine_cs.base.stopping import Stopped, StopRequest
+from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.settings import LENGTH
-from dopamine_cs.runs import inputs
+from dopamine_cs.hardware import devices
+from dopamine_cs.runs import code_choice, inputs
 from dopamine_cs.sweeps import placement, records, status
 from dopamine_cs.sweeps.grid import Grid, Run
 from dopamine_cs.sweeps.local import LocalLauncher
@@ -19,7 +21,7 @@ from dopamine_cs.sweeps.status import Status
 def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
     given = (flags.methods, flags.gin_files, flags.gin_bindings, flags.games, flags.seeds, flags.vary)
     named = inputs.flags_for(dataset=flags.dataset, init_from=flags.init_from)
-    runs = Grid(*given, base_dir if flags.use_stored_code else None, named).runs()
+    runs = Grid(*given, base_dir if flags.use_stored_code else None, named, _fixed(base_dir, flags)).runs()
     due, statuses = _survey(base_dir, runs)
     if flags.status:
         return status.show(statuses)
@@ -47,6 +49,14 @@ def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
     if due and (stop.signal or exit_status != cli.FAILED):
         raise Stopped("Stopped. Run the same command again to continue.")
     return exit_status
+
+
+def _fixed(base_dir: pathlib.Path, flags: argparse.Namespace) -> Fixed:
+    """The precision 'auto' keeps the meaning that it first had. A cluster's processors cannot be seen from here."""
+    origins = filter(None, (code_choice.origin_of(base_dir / name) for name in records.launched_in(base_dir)))
+    earlier = next(filter(None, (origin.fixed.auto_precision for origin in origins)), None)
+    here = "float32" if flags.launcher == "slurm" else devices.fastest_precision(flags.device == "cpu")
+    return Fixed(auto_precision=earlier or here)
 
 
 def _launcher(base_dir: pathlib.Path, flags: argparse.Namespace) -> LocalLauncher | SlurmLauncher:

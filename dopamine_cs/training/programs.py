@@ -9,15 +9,16 @@ from dopamine_cs.learning.learner import Learner, UpdateResult
 from dopamine_cs.learning.ratio_base import Metrics
 from dopamine_cs.replay.schemes import ReplayScheme
 
-# Samples per pass of the target network: on a CPU few enough to stay in cache, on a GPU a whole block.
+# Samples per pass of the target network: in a plain graph few enough to stay in cache, under XLA a whole block.
 _TARGET_PASS_SAMPLES = {False: 128, True: 4096}
 
 
 class Programs:
     def __init__(self, scheme: ReplayScheme, learner: Learner, settings: AgentSettings, xla: bool):
         self._replay, self._scheme, self._learner, self._settings = scheme.replay, scheme, learner, settings
-        self._target_pass_samples = _TARGET_PASS_SAMPLES[xla]
-        self.learn = compiled(self._learn, xla)
+        whole = xla or learner.suits_xla_on_a_cpu
+        self._target_pass_samples = _TARGET_PASS_SAMPLES[whole]
+        self.learn = compiled(self._learn, whole)
         self.admit = compiled(lambda slots, drawable, priced: scheme.admit(slots, drawable, self._ratios, priced), xla)
         self.refresh = compiled(lambda slots: scheme.refresh(slots, self._ratios), xla)
         self.states = compiled(self._replay.states, xla)
