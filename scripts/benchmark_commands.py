@@ -2,6 +2,7 @@
 
 import json
 import pathlib
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -68,17 +69,16 @@ def sweep(folder: pathlib.Path) -> Samples:
 
 
 def resume(folder: pathlib.Path) -> Samples:
-    """From the command to its first new block, which a checkpoint shows. Each is killed then, as the warm-up ends."""
-    flags = ["--gin_files=log_dcop.gin", GAME, DEVICE, f"--base_dir={folder}", "--gin_bindings", UNSCORED]
-    flags += ["Runner.training_steps=100000"]
-    seconds("train", *flags, "Runner.num_iterations=1")
-    checkpoints, times = RunFolder(folder).checkpoints, []
-    for _ in range(3):
-        newest, start = max(checkpoints.serials()), time.perf_counter()
-        with subprocess.Popen(
-            command("train", *flags, "Runner.checkpoint_seconds=1e-9"), stdout=subprocess.DEVNULL
-        ) as run:
-            while max(checkpoints.serials()) == newest:
+    """From the command until its emulators have given a new block, which a checkpoint shows."""
+    flags = ["--gin_files=log_dcop.gin", GAME, DEVICE, "--gin_bindings", UNSCORED, "Runner.training_steps=100000"]
+    seconds("train", f"--base_dir={folder}/run", *flags, "Runner.num_iterations=1")
+    times = []
+    for turn in range(3):
+        copy = RunFolder(shutil.copytree(folder / "run", folder / str(turn)))
+        saved, start = copy.checkpoints.serials(), time.perf_counter()
+        again = command("train", f"--base_dir={copy.path}", *flags, "Runner.checkpoint_seconds=1e-9")
+        with subprocess.Popen(again, stdout=subprocess.DEVNULL) as run:
+            while copy.checkpoints.serials() == saved:
                 if run.poll() is not None:
                     sys.exit("The run ended early.")
                 time.sleep(0.1)
