@@ -21,6 +21,7 @@ from dopamine_cs.config.user_code import UserCode, is_library
 from dopamine_cs.environments import games
 from dopamine_cs.environments.task import Task
 
+AUTO_PRECISION = "The precision 'auto' means"
 NO_EVALUATION = "With Runner.evaluation_steps = 0, a data set needs no simulator."
 
 
@@ -88,7 +89,7 @@ def resolve(
     runner, plan = _rounded(read.runner, plan, values, notes)
     if values[settings.PRECISION] == "auto":
         values[settings.PRECISION] = plan.settings.precision
-        notes.append(f"The precision 'auto' is {plan.settings.precision!r} for this run.")
+        notes.append(f"{AUTO_PRECISION} {plan.settings.precision!r}.")
     method = method or methods.own_name(statements.files, bindings, values, bool(code.sources))
     recorded: dict[str, Any] = {"fixed": plan.fixed, "data": inputs.data, "start": inputs.start}
     read = dataclasses.replace(read, runner=runner, values=types.MappingProxyType(values), notes=tuple(notes))

@@ -9,7 +9,7 @@ from dopamine_cs.base.errors import RunError, UserError
 from dopamine_cs.base.stopping import StopRequest
 from dopamine_cs.config import migration
 from dopamine_cs.config.loading import Config
-from dopamine_cs.hardware import memory
+from dopamine_cs.hardware import devices, memory
 from dopamine_cs.hardware.devices import Device
 from dopamine_cs.runs import loggers, starting, summary
 from dopamine_cs.runs.folder import RunFolder
@@ -39,6 +39,11 @@ def train(
         if data.has_clipped_rewards and not config.task.clips_rewards:
             say("Its rewards count as clipped already, whatever Runner.clip_rewards says.")
     say(f"Device: {device.description}")
+    if (
+        config.plan.settings.precision not in ("float32", devices.fastest_precision(uses_cpu=True))
+        and not device.is_gpu
+    ):
+        say("This processor lacks bfloat16, so it is emulated, which is slower than float32.")
     replay, total = config.plan.layout.reserved_bytes / 1e9, memory.needed_bytes(config.plan.layout) / 1e9
     say(f"Memory once the replay is full: about {total:.1f} GB, of which the replay takes {replay:.1f} GB.")
     for note in config.notes:

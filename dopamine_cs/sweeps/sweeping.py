@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from dopamine_cs.base import cli, locks, writable
 from dopamine_cs.base.stopping import Stopped, StopRequest
+from dopamine_cs.config.loading import AUTO_PRECISION
 from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.settings import LENGTH
 from dopamine_cs.hardware import devices
@@ -31,7 +32,8 @@ def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
     plan = f"{len(due)} to start or resume. {launcher.check(due)}" if due else "Nothing to start."
     if flags.dry_run:
         print(status.table(statuses))
-    print(status.tally(statuses), plan, sep="\n", flush=True)
+    decided = {note for run in runs for note in run.config.notes if note.startswith(AUTO_PRECISION)}
+    print(*decided, status.tally(statuses), plan, sep="\n", flush=True)
     if flags.dry_run or not due:
         return cli.FINISHED
 

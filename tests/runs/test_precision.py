@@ -33,20 +33,21 @@ def test_auto_takes_bfloat16_only_on_a_processor_that_has_it(processor, monkeypa
     assert config.values[PRECISION] == config.plan.settings.precision == meant
 
 
-def test_a_run_continues_in_its_precision_on_another_processor(processor, tmp_path):
+def test_a_run_continues_in_its_precision_on_another_processor(processor, tmp_path, capsys):
     for iterations, flags in enumerate(["avx512_bf16", ""], 1):
         processor(flags)
         run = train_on(
             "CartPole-v1", tmp_path / "run", AUTO, f"Runner.num_iterations={iterations}", "Runner.evaluation_steps=0"
         )
         assert len(run.rows()) == iterations and run.stored_values()[PRECISION] == "mixed_bfloat16"
+        assert ("emulated" in capsys.readouterr().out) == (not flags)
 
 
 def test_a_sweep_decides_once(processor, sweeper):
     flags = ["--methods=uncorrected", f"--gin_files={TINY_TASK}", "--games=CartPole-v1", "--gin_bindings", AUTO]
     for seeds, has in ("0", "amx_bf16"), ("0,1", ""):
         processor(has)
-        assert sweeper(f"--seeds={seeds}", *flags) == 0
+        assert sweeper(f"--seeds={seeds}", *flags) == 0 and "means 'mixed_bfloat16'" in sweeper.output
     assert [each.settings[PRECISION] for each in records.launched_in(sweeper.base_dir).values()] == [
         "'mixed_bfloat16'"
     ] * 2
