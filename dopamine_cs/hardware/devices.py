@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import importlib
 import os
 import pathlib
@@ -70,7 +71,11 @@ def select(choice: str, eager: bool = False) -> Device:
     """Imports the libraries for 'auto', 'cpu' or 'gpu'. Call it before anything imports TensorFlow."""
     if choice == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    # Importing and tracing make a million objects that last, and searching those for garbage takes seconds.
+    gc.set_threshold(100_000, 20, 100)
     tf = import_libraries()
+    if not gc.get_freeze_count():
+        gc.freeze()
     gpus = tf.config.list_physical_devices("GPU")
     tf.config.run_functions_eagerly(eager)
 

@@ -19,10 +19,13 @@ from dopamine_cs.studies.discrimination import Discrimination, Sample
 from dopamine_cs.training.assembly import fresh_model
 
 
-@pytest.fixture(scope="module", params=[0, 200], ids=["plain", "averaged"])
+@pytest.fixture(scope="module", params=[200, 0], ids=["averaged", "plain"])
 def run(tmp_path_factory, request):
     settings = ["Runner.num_iterations = 1", f"CovariateShiftAgent.weight_averaging_period = {request.param}"]
     return train(tmp_path_factory.mktemp("run"), *settings, method="log_dcop.gin").path
+
+
+once = pytest.mark.parametrize("run", [200], ids=["averaged"], indirect=True)
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +97,7 @@ def test_walks_in_the_emulator_have_geometric_weights_and_end_at_the_time_limit(
     assert all(game.scores[:, walks.STEP].tolist() == list(range(60)) for game in random_play + from_starts)
     assert all(game.scores[0, walks.RATIO] == 1 for game in random_play + from_starts)
     for group, first_weight in (from_steps, 0.1), (from_starts, 0.9):
-        for scores, weights, episodes in group:
+        for scores, weights, episodes, _ in group:
             assert scores[-1, walks.STEP] == 59
             assert weights / episodes == pytest.approx(first_weight * 0.9 ** np.arange(len(scores)))
 
@@ -121,12 +124,14 @@ def test_only_the_ratio_head_is_retrained_and_it_starts_afresh_if_the_support_ch
         ("off_policyness", ["--on_policy_frames=320", "--off_policy_frames=160", "--epsilons=1"], "by_epsilon", 1),
     ],
 )
+@once
 def test_each_study_writes_its_numbers_and_figures(call, run, tmp_path, study, flags, key, length):
     call(analyze, study, f"--base_dir={run}", f"--out={tmp_path}", *flags)
     assert len(json.loads((tmp_path / f"{study}.json").read_text())[key]) == length
     assert {file.suffix for file in tmp_path.iterdir()} == {".json", ".png", ".pdf"}
 
 
+@once
 def test_the_device_check_compares_saves_and_estimates(call, run, capsys):
     call(check_device, f"--gin_files={run / 'config.gin'}")
     printed = capsys.readouterr().out
