@@ -1,3 +1,4 @@
+import os
 import pathlib
 import shutil
 
@@ -6,14 +7,17 @@ import submitit  # noqa: F401  # Importing it resets logging, which inside a tes
 
 from dopamine_cs.hardware import devices
 
+# Tiny programs take longer to compile than to run.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 devices.select("cpu")  # Before any test imports TensorFlow.
 
 
 @pytest.fixture(autouse=True, scope="session")
-def quick_baselines_in_a_cache_of_their_own(tmp_path_factory):
+def little_play_and_a_cache_of_their_own(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setattr("dopamine_cs.environments.task.Task.trusted_games", 4)
+        patch.setattr("dopamine_cs.studies.saved_agent._SAMPLED_STEPS", 1600)
         yield
 
 
