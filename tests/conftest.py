@@ -8,7 +8,7 @@ import submitit  # noqa: F401  # Importing it resets logging, which inside a tes
 from dopamine_cs.hardware import devices
 
 # Tiny programs take longer to compile than to run.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
 devices.select("cpu")  # Before any test imports TensorFlow.
 
 
