@@ -42,6 +42,20 @@ setuptools.setup(
         ],
         "minatar": ["minatar>=1.0.15"],  # GPL-3, so never required.
         "minari": ["minari[arrow,hdf5]>=0.6"],
-        "dev": ["minari[arrow,hdf5]>=0.6", "minatar>=1.0.15", "mypy", "pytest", "pytest-xdist", "ruff"],
+        "wandb": ["wandb>=0.19.10"],
+        # The client, and what it needs for a local database. The whole package does not install beside TensorFlow.
+        "mlflow": ["mlflow-skinny>=3", "alembic", "sqlalchemy"],
+        "dev": [
+            "alembic",
+            "minari[arrow,hdf5]>=0.6",
+            "minatar>=1.0.15",
+            "mlflow-skinny>=3",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "sqlalchemy",
+            "wandb>=0.19.10",
+        ],
     },
 )

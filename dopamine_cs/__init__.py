@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from dopamine_cs.datasets.reading import Dataset
     from dopamine_cs.studies.saved_agent import SavedAgent
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # TensorFlow reads these once, when it is imported. It leaves oneDNN off on some processors,
 # where an update then takes twice as long.

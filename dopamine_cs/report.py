@@ -1,6 +1,6 @@
 """Compares the runs under any folders on one self-contained HTML page. It reads stock Dopamine's logs/ too.
 
-The figures (PNG, PDF) and the numbers (CSV) go beside the page, in FILE_files/.
+The figures (PNG, PDF) and the numbers (CSV, LaTeX) go beside the page, in FILE_files/.
 """
 
 import argparse
@@ -14,7 +14,13 @@ from dopamine_cs.base import cli
 
 def parse_flags() -> argparse.Namespace:
     flags = cli.parser("report", __doc__)
-    flags.add_argument("folders", type=cli.folder, nargs="+", metavar="DIR", help="a run, or a folder of runs")
+    flags.add_argument(
+        "folders",
+        type=cli.folder,
+        nargs="+",
+        metavar="SOURCE",
+        help="a run, a folder of runs, a runs_table.csv, or a .json baseline that Dopamine publishes",
+    )
     flags.add_argument("--out", type=_html_file, required=True, metavar="FILE.html", help="the page to write")
     flags.add_argument(
         "--smoothing",
@@ -35,15 +41,35 @@ def parse_flags() -> argparse.Namespace:
         metavar="GAME=SCORE",
         help="the score that counts as 1 when a game's scores are normalised; may be repeated",
     )
+    flags.add_argument(
+        "--metrics", type=cli.names, action="extend", default=[], metavar="A,B", help="more metrics to plot"
+    )
+    flags.add_argument("--columns", type=int, choices=(1, 2), help="size the figures for this many columns of a paper")
+    flags.add_argument("--games", type=cli.names, action="extend", default=[], metavar="A,B", help="the games to keep")
+    for name, form, description in (
+        ("only", "A,B", "the methods or groups to keep"),
+        ("order", "A,B", "the methods or groups that come first; by default those of --label"),
+        ("label", "NAME=TEXT", "your own text for a method, group, game or metric"),
+        ("color", "NAME=COLOUR", "of a method or group, such as mine=navy"),
+    ):
+        flags.add_argument(
+            f"--{name}", action="append", default=[], metavar=form, help=f"{description}; may be repeated"
+        )
     return flags.parse_args()
 
 
 def main() -> None:
     flags = parse_flags()
     from dopamine_cs.reports.comparison import Options
+    from dopamine_cs.reports.naming import Naming
     from dopamine_cs.reports.reporting import write_report
 
-    options = Options(flags.phase, flags.smoothing, flags.baseline, flags.frames, dict(flags.reference), flags.updates)
+    options = Options(
+        *(flags.phase, flags.smoothing, flags.baseline, flags.frames, dict(flags.reference), flags.updates),
+        naming=Naming(flags.games, flags.only, flags.label, flags.order, flags.color),
+        metrics=flags.metrics,
+        columns=flags.columns,
+    )
     folder, notes = write_report(flags.folders, flags.out, options)
     for note in notes:
         print(note, file=sys.stderr)

@@ -13,7 +13,7 @@ from dopamine_cs.base import checks
 from dopamine_cs.base.errors import UserError, did_you_mean
 from dopamine_cs.config import shipped
 from dopamine_cs.config.gin_reader import Reference, map_leaves
-from dopamine_cs.config.settings import Choice
+from dopamine_cs.config.settings import LOGGERS, AnyLogger, Choice
 from dopamine_cs.config.user_code import is_users
 
 _GIVEN_BY_THE_CALLER = ("self", "problem", "num_actions", "value_outputs", "ratio_bias")
@@ -76,12 +76,11 @@ class Catalogue:
             )
             raise UserError(f"{component.name} has no setting '{parameter}'.{advice}")
         name, annotation = f"{component.name}.{parameter}", component.parameters[parameter].annotation
+        if name == LOGGERS and value is not None:
+            listed = value if isinstance(value, list | tuple) else [value]
+            return tuple(dict.fromkeys(self._chosen_class(name, each, AnyLogger) for each in listed)) or None
         if isinstance(value, Reference) and _takes_a_class(annotation):
-            chosen = self.find(value.name)
-            if not chosen.is_selectable and value.name in shipped.CLASSES:  # The user's only shares its name.
-                chosen = self.find(value.name, shipped_only=True)
-            checks.require(name, chosen.target, annotation)
-            return Reference(chosen.name)  # `@Adam()`, as Dopamine's files have it, means the same.
+            return self._chosen_class(name, value, annotation)
         return map_leaves(self._with_usual_name, checks.require(name, value, annotation))
 
     def defaults(self, component: Component) -> dict[str, Any]:
@@ -94,6 +93,15 @@ class Catalogue:
             elif known := next((other for other in self._components if other.target is default), None):
                 defaults[name] = Reference(known.name)
         return defaults
+
+    def _chosen_class(self, name: str, value: Any, annotation: Any) -> Reference:
+        if not isinstance(value, Reference):
+            return checks.require(name, value, annotation)
+        chosen = self.find(value.name)
+        if not chosen.is_selectable and value.name in shipped.CLASSES:  # The user's only shares its name.
+            chosen = self.find(value.name, shipped_only=True)
+        checks.require(name, chosen.target, annotation)
+        return Reference(chosen.name)  # `@Adam()`, as Dopamine's files have it, means the same.
 
     def _with_usual_name(self, value: Any) -> Any:
         return Reference(self.find(value.name).name, value.called) if isinstance(value, Reference) else value

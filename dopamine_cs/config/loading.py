@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 import re
 import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ import gin
 
 from dopamine_cs.base import errors
 from dopamine_cs.base.errors import UserError
-from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution, settings, shipped, tasks
+from dopamine_cs.config import gin_reader, methods, rainbow_names, resolution, settings, shipped, sources, tasks
 from dopamine_cs.config.components import Catalogue
 from dopamine_cs.config.descriptions import Description, Inputs
 from dopamine_cs.config.gin_reader import Binding
@@ -38,6 +39,7 @@ class TaskConfig:
     users_bindings: dict[tuple[str, str], dict[str, Any]]  # As gin holds them.
     unused: tuple[Binding, ...]  # The user's bindings for models that are not selected, or for another kind of game.
     notes: tuple[str, ...]  # How the settings were read, where that is not obvious.
+    logging: Mapping[str, Any]  # The loggers and their settings, which are no part of the run.
 
     def applied(self) -> contextlib.AbstractContextManager[None]:
         """The user's code must run inside this, where it finds its modules and its gin bindings."""
@@ -58,6 +60,11 @@ class Config(TaskConfig):
         for name, value in self.values.items():
             sections.setdefault(name.rpartition(".")[0], []).append(f"{name} = {value!r}")
         return "\n\n".join("\n".join(lines) for lines in sections.values() if lines) + "\n"
+
+    def text_with_loggers(self) -> str:
+        lines = [f"import {name}" for name in sources.logger_modules(self.code.sources)]
+        lines += [f"{name} = {value!r}" for name, value in self.logging.items()]
+        return "\n".join([self.text(), *lines, ""]) if lines else self.text()
 
     def with_plan(self, plan: Plan) -> "Config":
         return dataclasses.replace(self, plan=plan, origin=dataclasses.replace(self.origin, fixed=plan.fixed))
@@ -90,27 +97,30 @@ def resolve(
     if values[settings.PRECISION] == "auto":
         values[settings.PRECISION] = plan.settings.precision
         notes.append(f"{AUTO_PRECISION} {plan.settings.precision!r}.")
-    method = method or methods.own_name(statements.files, bindings, values, bool(code.sources))
+    method = method or methods.own_name(statements.files, bindings, values, bool(code.digest))
     recorded: dict[str, Any] = {"fixed": plan.fixed, "data": inputs.data, "start": inputs.start}
     read = dataclasses.replace(read, runner=runner, values=types.MappingProxyType(values), notes=tuple(notes))
+    only_log = sources.logger_modules(code.sources)
     return Config(
         **vars(read),
         plan=plan,
         dataset=dataset,
         extra=dict(zip(extra, others, strict=True)),
         origin=Origin(method=method, code=code.digest, folders=code.folders or None, **recorded),
-        imports=tuple(module for module in statements.imports if not is_library(module)),
+        imports=tuple(module for module in statements.imports if not is_library(module) and module not in only_log),
     )
 
 
 def refuse_unused(bindings: Iterable[Binding]) -> None:
-    def cause(component: str) -> str:
+    def cause(name: str, component: str) -> str:
+        if name.startswith(settings.ORACLE_ONLY):
+            return "the method is not oracle.gin"
         if flag := {"Dataset": "--dataset", "InitFrom": "--init_from"}.get(component):
             return f"there is no {flag}"
         is_section = any(selector.endswith(f".{component}") for selector in settings.SECTIONS)
         return "it is for another kind of game" if is_section else f"no setting selects @{component}"
 
-    gin_reader.refuse(f"{b.place}: {b.name} would be ignored, because {cause(b.component)}." for b in bindings)
+    gin_reader.refuse(f"{b.place}: {b.name} would be ignored, because {cause(b.name, b.component)}." for b in bindings)
 
 
 def _read(
@@ -159,14 +169,32 @@ def _read(
     if games.is_gym_id(game.game_name):
         notes.append(f"{game.game_name} names the game only. The protocol is the one that the gin files set.")
     absent = ("Dataset.",) * (not data) + ("InitFrom.",) * (not inputs.start)
+    absent += (settings.ORACLE_ONLY,) * (later[0].replay_scheme != "oracle")
     values = {key: value for key, value in values.items() if tasks.applies(key, name) and not key.startswith(absent)}
     unused = tuple(b for b in bindings.values() if b.name not in values and not b.place.is_shipped)
     if data:  # These are not refused, so that one file serves for collecting and for learning.
         values = {key: value for key, value in values.items() if key not in settings.OWN_PLAY_ONLY}
         if idle := [key.rpartition(".")[2] for key in settings.OWN_PLAY_ONLY if key in bindings]:
             notes.append(f"With a data set, these play no part: {', '.join(idle)}.")
-    config = TaskConfig(name, task, runner, emulators, values, code, users, unused, (*notes, *inputs.notes))
+    logging = _take_logging(values, bindings, catalogue)
+    config = TaskConfig(name, task, runner, emulators, values, code, users, unused, (*notes, *inputs.notes), logging)
     return config, later, bindings
+
+
+def _take_logging(values: dict[str, Any], bindings: Mapping[str, Binding], catalogue: Catalogue) -> dict[str, Any]:
+    """A run does not record where its rows went, which may hold a password, and so that can change at any time."""
+    chosen = values.pop(settings.LOGGERS)
+    if chosen is None:
+        return {}
+    in_use = resolution.values_in_use([logger.name for logger in chosen], bindings, catalogue)
+    for component in in_use:
+        if (extra := getattr(component.target, "extra", None)) and not importlib.util.find_spec(extra):
+            raise UserError(
+                f"@{component.name} needs the package {extra}. In the project's folder, run "
+                f"`pip install -c constraints.txt '.[{extra}]'`."
+            )
+    names = [f"{component.name}.{name}" for component, own in in_use.items() for name in own]
+    return {settings.LOGGERS: list(chosen)} | {name: values.pop(name) for name in names}
 
 
 def _require_protocol(data: Description, values: Mapping[str, Any]) -> None:

@@ -11,15 +11,9 @@ from dopamine_cs.config import gin_reader, migration, origin
 from dopamine_cs.config.gin_reader import Binding, Place
 
 RATIO_MODEL, _REPLAY_SCHEME = "CovariateShiftAgent.ratio_model", "CovariateShiftAgent.replay_scheme"
+_DEFINE_THE_RATIO = ("CovariateShiftAgent.quotient_epsilon", "CovariateShiftAgent.ratio_discount_factor")
 _USED_BY_RATIO_MODELS = tuple(
-    f"CovariateShiftAgent.{name}"
-    for name in (
-        "quotient_epsilon",
-        "ratio_discount_factor",
-        "ratio_restart",
-        "ratio_loss_weight",
-        "separate_ratio_torso",
-    )
+    f"CovariateShiftAgent.{name}" for name in ("ratio_restart", "ratio_loss_weight", "separate_ratio_torso")
 )
 _USED_BY_RATIO_DRAWS = tuple(f"CovariateShiftAgent.priority_{name}" for name in ("exponent", "mix", "corrects_actions"))
 
@@ -40,8 +34,9 @@ def split_off_method(values: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The name that the ratio model and replay scheme give, and the other settings that the method uses."""
     scheme, (name, defining) = str(values.get(_REPLAY_SCHEME)), _shipped_method(values)
     name = name or repr(values.get(RATIO_MODEL)).lstrip("@") + _scheme_suffix(scheme)
-    dropped = {RATIO_MODEL, _REPLAY_SCHEME, *defining, *_USED_BY_RATIO_DRAWS * (scheme != "ratio")}
-    dropped.update(_USED_BY_RATIO_MODELS if values.get(RATIO_MODEL) is None else ())
+    dropped = {RATIO_MODEL, _REPLAY_SCHEME, *defining, *_USED_BY_RATIO_DRAWS * (scheme not in ("ratio", "oracle"))}
+    if values.get(RATIO_MODEL) is None:
+        dropped.update(_USED_BY_RATIO_MODELS, _DEFINE_THE_RATIO * (scheme != "oracle"))
     name += " (old target)" * (migration.OLD_QUANTILE_TARGET in values)
     return name, {setting: value for setting, value in values.items() if setting not in dropped}
 

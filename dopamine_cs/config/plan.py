@@ -90,6 +90,11 @@ class Plan:
             )
         if model is not None and not self.layout.has_room_for(model.past_steps):
             raise UserError("CovariateShiftAgent.replay_capacity is too small for the ratio model's past_steps.")
+        if self.settings.replay_scheme == "oracle" and not (self.task.has_simulator and behaviour_range == (1, 1)):
+            raise UserError(
+                "The oracle walks from states of uniformly random play, so it needs a simulator, and data of such "
+                "play: epsilon_train = 1, or a data set that records that behaviour, with no estimate_behaviour."
+            )
         ratio_range = model.range if isinstance(model, CategoricalRatio) and fixed.behaviour_range else None
         return dataclasses.replace(self, fixed=dataclasses.replace(fixed, ratio_range=ratio_range))
 

@@ -23,6 +23,7 @@ from dopamine_cs.base.checks import (
 from dopamine_cs.base.errors import UserError
 
 Lanes = Annotated[int, Range(1, 1024)]
+AnyLogger = Annotated[Any, Kind("Logger")]
 
 
 def changes_no_result(default: Any) -> Any:
@@ -91,6 +92,7 @@ class RunnerSettings:
     seed: Seed = 0
     keep_weights_every: CountOrZero = changes_no_result(0)
     checkpoint_seconds: Positive = changes_no_result(600.0)
+    loggers: tuple[AnyLogger, ...] | None = changes_no_result(None)
 
     def keeps_weights_of(self, iteration: int) -> bool:
         return bool(self.keep_weights_every) and iteration % self.keep_weights_every == 0
@@ -149,12 +151,16 @@ class AgentSettings(CheckedFields):
     epsilon_eval: Fraction = 0.1
 
     replay_capacity: Annotated[int, Range(1, 10**9)] = 10_000_000
-    replay_scheme: Literal["ratio", "uniform", "prioritized"] = "ratio"
+    replay_scheme: Literal["ratio", "uniform", "prioritized", "oracle"] = "ratio"
     priority_exponent: Annotated[float, Range(0, 2)] = 1.0
     priority_mix: Fraction = 0.0
     priority_corrects_actions: bool = False
     entry_priority: Literal["ratio", "largest"] = "ratio"
     replay_bytes_per_frame: Annotated[float, Range(1, 20_000)] | None = changes_no_result(None)
+
+    oracle_refreshes: Annotated[int, Range(1, 1000)] = 2  # In an iteration.
+    oracle_walks: Annotated[int, Range(16, 100_000)] = 2_000
+    oracle_updates: Annotated[int, Range(1, 1_000_000)] = 1_000
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -165,6 +171,10 @@ class AgentSettings(CheckedFields):
             )
         if self.entry_priority == "largest" and self.replay_scheme == "uniform":
             raise UserError("CovariateShiftAgent.entry_priority has no effect with replay_scheme = 'uniform'.")
+        if self.replay_scheme == "oracle" and self.ratio_model is not None:
+            raise UserError("CovariateShiftAgent.replay_scheme = 'oracle' takes no ratio_model. Start from oracle.gin.")
+        if self.replay_scheme == "oracle" and (self.ratio_discount_factor == 1 or self.ratio_restart != "behaviour"):
+            raise UserError("The oracle needs a ratio_discount_factor below 1, and ratio_restart = 'behaviour'.")
         if self.ratio_model is not None and 0 in self.behaviour_epsilons:
             raise UserError(
                 "CovariateShiftAgent.epsilon_train must be above 0 with a ratio model: the behaviour policy "
@@ -191,10 +201,11 @@ SECTIONS = {
 }
 GAME, SEED, LENGTH = "create_atari_environment.game_name", "Runner.seed", "Runner.num_iterations"
 DATASET, DATA_DIGEST, INIT_FROM, INIT_DIGEST = "Dataset.path", "Dataset.digest", "InitFrom.run", "InitFrom.digest"
-PRECISION = "CovariateShiftAgent.precision"
+PRECISION, LOGGERS = "CovariateShiftAgent.precision", "Runner.loggers"
 TIME_LIMIT, KWARGS = "Runner.max_steps_per_episode", "Gymnasium.kwargs"
 # The beginnings of names. A protocol has the rules of play, and how the agent sees it.
 ATARI_ONLY, GYMNASIUM_ONLY = ("create_atari_environment.", "AtariPreprocessing."), ("Gymnasium.",)
+ORACLE_ONLY = "CovariateShiftAgent.oracle_"
 PROTOCOL = (*ATARI_ONLY, *GYMNASIUM_ONLY, TIME_LIMIT)
 SHOWN_ONLY = ("AtariPreprocessing.screen_size", "AtariPreprocessing.terminal_on_life_loss")  # They change no score.
 OWN_PLAY_ONLY = (

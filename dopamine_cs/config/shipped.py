@@ -15,14 +15,16 @@ from dopamine_cs.learning.ratio_base import RatioModel
 from dopamine_cs.learning.regression_ratios import COPRatio, DCOPRatio, PoissonRatio, QuantileLogRatio
 from dopamine_cs.learning.torsos import Torso
 from dopamine_cs.learning.value_models import C51, QRDQN, ValueModel
+from dopamine_cs.loggers import Logger
+from dopamine_cs.loggers.services import MLflow, WandB
 
-SELECTABLE = (Network, Optimizer, RatioModel, Torso, ValueModel)
+SELECTABLE = (Logger, Network, Optimizer, RatioModel, Torso, ValueModel)
 CLASSES: dict[str, type] = {
     cls.__name__: cls
     for cls in (
         *(LogRatio, LinearBinsRatio, ExponentialBinsRatio, TemperedRatio, DCOPRatio, COPRatio, QuantileLogRatio),
         *(PoissonRatio, DICERatio),
         *(Network, NatureNetwork, SmallNetwork, CoarseNetwork, MinAtarNetwork, DenseNetwork),
-        *(C51, QRDQN, Adam, RMSProp),
+        *(C51, QRDQN, Adam, RMSProp, MLflow, WandB),
     )
 }

@@ -15,9 +15,36 @@ Sources = Mapping[str, bytes]  # By the path below the folder that is searched, 
 
 
 def digest(sources: Sources) -> str:
-    """Comments, docstrings and layout do not count. It is empty if there are no sources."""
-    trees = [(path, _essence(_parse(path, sources[path]))) for path in sorted(sources)]
+    """Comments, docstrings, layout and modules of loggers do not count. It is empty if nothing does."""
+    counted = sources.keys() - {f"{module}.py" for module in logger_modules(sources)}
+    trees = [(path, _essence(_parse(path, sources[path]))) for path in sorted(counted)]
     return hashlib.sha256(ascii(trees).encode()).hexdigest()[:16] if trees else ""
+
+
+def logger_modules(sources: Sources) -> list[str]:
+    """Those that give gin only loggers, and neither import nor are imported by the user's others."""
+
+    def is_harmless(node: ast.stmt) -> bool:
+        if isinstance(node, ast.ClassDef):
+            return any(ast.unparse(base).endswith(("Logger", "MLflow", "WandB")) for base in node.bases)
+        is_plain_function = isinstance(node, ast.FunctionDef) and not node.decorator_list
+        is_constant = isinstance(node, ast.Assign) and all(isinstance(each, ast.Name) for each in node.targets)
+        return is_plain_function or is_constant or isinstance(node, ast.Import | ast.ImportFrom) or _does_nothing(node)
+
+    def stands_alone(path: str) -> bool:
+        imports = {each: {n.partition(".")[0] for n in imported_names(each, sources[each])} for each in sources}
+        others = {each.replace("/", ".").partition(".")[0] for each in sources if each != path}
+        return not imports[path] & others and all(path.removesuffix(".py") not in names for names in imports.values())
+
+    return [
+        path.removesuffix(".py")
+        for path, source in sorted(sources.items())
+        if "/" not in path
+        and b"loggers" in source
+        and any(name.startswith("dopamine_cs.loggers") for name in imported_names(path, source))
+        and all(map(is_harmless, _parse(path, source).body))
+        and stands_alone(path)
+    ]
 
 
 def differing(these: Sources, those: Sources) -> str:
@@ -55,7 +82,7 @@ def write_copy(folder: pathlib.Path, sources: Sources) -> None:
                 file.write(source)
 
 
-def _parse(path: str, source: bytes) -> ast.AST:
+def _parse(path: str, source: bytes) -> ast.Module:
     try:
         return ast.parse(source, path)
     except (SyntaxError, ValueError) as error:

@@ -26,7 +26,7 @@ def register() -> None:
 
     def with_the_users_first(name: str) -> list[str]:
         matches = find_all(name)
-        others = [match for match in matches if not match.startswith("dopamine_cs.learning.")]
+        others = [match for match in matches if not match.startswith(("dopamine_cs.learning.", "dopamine_cs.loggers."))]
         return others if any(map(is_users, others)) else matches
 
     gin.config._REGISTRY.matching_selectors = with_the_users_first
@@ -37,6 +37,8 @@ def read_plan(num_actions: int, overrides: dict[str, Any]) -> Plan:
     if _bindings(settings.DatasetSettings) or _bindings(settings.InitFromSettings):
         raise UserError("Dataset and InitFrom need python -m dopamine_cs.train. Dopamine's Runner would ignore them.")
     agent = AgentSettings(**gin.get_bindings(AgentSettings) | overrides)
+    if agent.replay_scheme == "oracle":
+        raise UserError("The oracle needs python -m dopamine_cs.train. Dopamine's Runner would never refresh it.")
     choices: dict[str, Any] = {name: _with_bindings(value) for name, value in vars(agent).items() if callable(value)}
     task = dataclasses.replace(read_task(agent.stack_size), num_actions=num_actions)
     return make_plan(dataclasses.replace(agent, **choices), task)

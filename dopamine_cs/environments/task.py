@@ -65,6 +65,10 @@ class Task:
         return f"rewards {'clipped' if self.clips_rewards else 'unclipped'}"
 
     @property
+    def has_simulator(self) -> bool:
+        return type(self).environments is not Task.environments
+
+    @property
     def scoring_key(self) -> str | None:
         """Equal for tasks in which any actions score the same. None where only the user's code can tell."""
         return None

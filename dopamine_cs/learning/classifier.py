@@ -79,6 +79,10 @@ class Classifier:
     def _start(self, read: Callable, draw: Callable[[int], np.ndarray]) -> None:
         self.model.adapt(lambda: tf.concat([read(draw(BATCH))[0] for _ in range(8)], axis=0))
         counts = 1 + np.bincount(np.ravel([read(draw(BATCH))[1] for _ in range(64)]), minlength=self._classes)
+        self.ignore_states(counts)
+
+    def ignore_states(self, counts: np.ndarray) -> None:
+        """From here it names each class as often as it was counted, whatever the state."""
         output = self.model.network.value_output
         output.kernel.assign(tf.zeros(output.kernel.shape))
         output.bias.assign(np.log(counts / counts.sum()))

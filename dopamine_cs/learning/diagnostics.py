@@ -18,7 +18,7 @@ TAKEN_NAMES = {
     *("iteration", "agent_steps", "frames", "updates", "value_loss", "value_clipped", "ratio_loss", "log2_ratio"),
     *("train_average_return", "eval_average_return", "eval_episodes", "replay_frames", "replay_bytes"),
     *("train_steps_per_second", "eval_steps_per_second", "passes", "conservative_gap", "rare_action_share"),
-    *("cloning_loss", "cloning_baseline_loss", "data", "data_digest", "start"),
+    *("cloning_loss", "cloning_baseline_loss", "oracle_auc", "data", "data_digest", "start"),
     *("run", "group", "method", "game", "seed", "finished", "code", "version"),
 }
 # Quarter octaves from 1/256 to 256. The first and last bins take everything beyond.

@@ -55,6 +55,7 @@ class Learner:
     ):
         self.online, self.target, self.average, self.optimizer, self.rule = online, target, average, optimizer, rule
         self.acting = average.model if average else online
+        self.policy_model = average.model if average else target  # It gives the target policy's greedy action.
         online.require_all_trained()
         optimizer.build(online.trainable_variables, rule.learning_rate)
         for own in () if online.ratio_model is None else online.ratio_model.own_optimizers():
@@ -83,9 +84,6 @@ class Learner:
         batch = self._prepare_value(value) if value else {}
         return batch | (self._prepare_ratio(ratio, context or Context(tf.zeros_like(ratio.first))) if ratio else {})
 
-    def quotient(self, states: tf.Tensor, actions: tf.Tensor, stored_probability: tf.Tensor) -> tf.Tensor:
-        return self._quotient(self._greedy(states), actions, self._behaviour(states, actions, stored_probability))
-
     def _prepare_value(self, value: Transitions) -> dict[str, tf.Tensor]:
         bootstrap = self.target.network.value_head(self.target.network.torso(value.next_state))
         batch = {"state": value.state, "action": value.action, "reward": value.reward, "discount": value.discount}
@@ -98,8 +96,8 @@ class Learner:
         network, model = self.target.ratio_network, self.online.required_ratio_model()
         features = network.torso(ratio.state)
         greedy, mu = (
-            self._greedy(ratio.state, features),
-            self._behaviour(ratio.state, ratio.action, ratio.behaviour_probability),
+            self.greedy(ratio.state, features),
+            self.behaviour(ratio.state, ratio.action, ratio.behaviour_probability),
         )
         states, fields = (
             {"arrival_state": ratio.next_state},
@@ -118,7 +116,7 @@ class Learner:
         if model.needs_online_source:
             states["source_state"] = ratio.state
         if model.needs_next_policy:
-            fields["next_policy"] = self._policy(self._greedy(ratio.next_state))
+            fields["next_policy"] = self._policy(self.greedy(ratio.next_state))
         if context.past:
             fields |= self._prepare_past(context.past, fields["rho"])
         else:
@@ -126,13 +124,14 @@ class Learner:
             fields["past_valid"] = tf.ones_like(ratio.first)[:, None]
         if model.needs_starts:
             states["start_state"], fields["start_share"] = context.start_state, context.start_share
-            fields["start_policy"] = self._policy(self._greedy(context.start_state))
+            fields["start_policy"] = self._policy(self.greedy(context.start_state))
         return states | {f"ratio/{name}": field for name, field in fields.items()}
 
     def _prepare_past(self, past: Past, rho: tf.Tensor) -> dict[str, tf.Tensor]:
         network, (size, steps) = self.target.ratio_network, past.first.shape
         earlier = (past.state, past.action, past.behaviour_probability)
-        quotients = self.quotient(*(tf.reshape(x[:, :-1], [size * (steps - 1), *x.shape[2:]]) for x in earlier))
+        states, actions, stored = (tf.reshape(x[:, :-1], [size * (steps - 1), *x.shape[2:]]) for x in earlier)
+        quotients = self._quotient(self.greedy(states), actions, self.behaviour(states, actions, stored))
         return {
             "past_source": network.ratio_head(network.torso(past.state[:, 0])),
             "past_first": past.first[:, 0],
@@ -140,15 +139,15 @@ class Learner:
             "past_valid": past.included,
         }
 
-    def _greedy(self, states: tf.Tensor, ratio_features: tf.Tensor | None = None) -> tf.Tensor:
+    def greedy(self, states: tf.Tensor, ratio_features: tf.Tensor | None = None) -> tf.Tensor:
         """The target policy's. `ratio_features` are the target network's, and spare a pass if both heads use them."""
         if self.rule.fixed_policy:
             return self.rule.fixed_policy(states)
         if self.average or ratio_features is None or self.target.ratio_network is not self.target.network:
-            return highest((self.average.model if self.average else self.target).q_values(states))
+            return highest(self.policy_model.q_values(states))
         return highest(self.target.value_model.q_values(self.target.network.value_head(ratio_features)))
 
-    def _behaviour(self, states: tf.Tensor, actions: tf.Tensor, stored: tf.Tensor) -> tf.Tensor:
+    def behaviour(self, states: tf.Tensor, actions: tf.Tensor, stored: tf.Tensor) -> tf.Tensor:
         return tf.gather(self.rule.behaviour(states), actions, batch_dims=1) if self.rule.behaviour else stored
 
     def _policy(self, greedy: tf.Tensor) -> tf.Tensor:

@@ -1,7 +1,9 @@
 """How the value batch is drawn, and what the priorities are."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -66,7 +68,7 @@ class ProportionalDraws:
 
 
 class ReplayScheme:
-    """A transition's priority and weight. As it stands, all are equal. Its methods run on the device."""
+    """A transition's priority and weight. As it stands, all are equal. Methods on tensors run on the device."""
 
     def __init__(self, replay: ReplayBuffer):
         self.replay = replay
@@ -77,6 +79,17 @@ class ReplayScheme:
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         self.draws.restore(arrays)
+
+    def metrics(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def next_revision(self) -> int:
+        """The step after whose updates it wants a call of `revise`."""
+        return sys.maxsize
+
+    def revise(self, on_progress: Callable[[], None]) -> None:
+        """Slow work between blocks. Whenever it calls `on_progress`, the run may save, and stop."""
 
     def loss_weights(self, slots: tf.Tensor, batch_size: int) -> tf.Tensor:
         return tf.ones(slots.shape)

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from dopamine_cs.base.errors import UserError, did_you_mean
-from dopamine_cs.reports import estimates, matching, paired, references, scores
-from dopamine_cs.reports.discovery import FRAMES, UPDATES, Run
+from dopamine_cs.reports import estimates, matching, naming, paired, references, scores
 from dopamine_cs.reports.groups import Group, differences, group_runs, repeats
+from dopamine_cs.reports.naming import Naming
+from dopamine_cs.reports.run import FRAMES, UPDATES, Run
 from dopamine_cs.reports.runs import describe, metrics_of
 
 DEFAULT_BASELINE = "uncorrected"
@@ -28,6 +29,9 @@ class Options:
     frames: int | None = None  # Where to take the scores.
     references: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By game: the score that counts as 1.
     updates: int | None = None  # In place of `frames`.
+    naming: Naming = Naming()  # noqa: RUF009
+    metrics: Sequence[str] = ()  # More to plot.
+    columns: int | None = None  # Of a paper, for the figures' width.
 
     @property
     def metric(self) -> str:
@@ -38,13 +42,16 @@ class Comparison:
     def __init__(self, runs: Sequence[Run], options: Options):
         self.options = options
         self.notes: list[str] = []  # What a reader must know before trusting the numbers.
-        runs = self._in_one_unit(runs)
+        runs = self._in_one_unit(naming.kept(runs, options.naming))
         self.span = [f"at_{self.unit}", f"at_{self.unit}_max"]  # The names of two columns.
-        self.groups = group_runs(runs)
+        groups = self.groups_as_found = group_runs(runs)
+        others = {name for run in runs for name in (run.game, *run.metrics)}
+        self.labels = naming.assignments("--label", options.naming.labels, [*naming.names_of(groups), *others])
+        self.groups = naming.arrange(groups, self.labels, options.naming.order)
         wanted = options.baseline or DEFAULT_BASELINE
-        self.baselines = [group for group in self.groups if wanted in (group.method, group.kind, group.label)]
+        self.baselines = [group for group in self.groups if wanted in (group.kind, *group.names)]
         if options.baseline and not self.baselines:
-            known = [name for group in self.groups for name in (group.method, group.label)]
+            known = naming.names_of(self.groups)
             raise UserError(f"--baseline: no method or group is named {wanted!r}.{did_you_mean(wanted, known)}")
 
         repeated = repeats(self.groups)
@@ -66,7 +73,7 @@ class Comparison:
         self._scored = self.runs.dropna(subset="score")
         self._note_exceptions(counted)
         self.game_scores = self._game_scores()
-        self.iqm = self._iqm()
+        self.iqm, self.profiles = self._aggregates()
         self._pairs = self._pair_with_baselines()
         self.improvement = self._improvement()
         self.paired_differences = self._paired_differences()
@@ -121,10 +128,12 @@ class Comparison:
         by_cell = self._scored.groupby(["game", "group"])
         table = estimates.mean_over_seeds(by_cell["score"]).reset_index()
         table.insert(2, self.span[0], by_cell[self.span[0]].min().to_numpy(int))
-        return table.assign(
+        table = table.assign(
             human_normalized=by_cell["human_normalized"].mean().to_numpy(),
             **{self.span[1]: by_cell[self.span[0]].max().to_numpy(int)},
         ).join(by_cell[["random", "constant", "constant_action"]].first().reset_index(drop=True))
+        places = table["group"].map({group.label: place for place, group in enumerate(self.groups)})
+        return table.iloc[np.lexsort([places, table["game"].rank(method="dense")])].reset_index(drop=True)
 
     def _scores_at(self, group: Group, lengths: matching.Lengths) -> pd.DataFrame:
         cuts = ((self._cells[group][game], length) for game, length in lengths.items())
@@ -132,21 +141,26 @@ class Comparison:
         tasks = table.pop("run").map(self.runs.set_index("run")["task"])
         return table.assign(human_normalized=references.normalized(table["score"], tasks, self.scales))
 
-    def _iqm(self) -> pd.DataFrame:
-        """Means over different games or at different lengths do not compare, so each gets its own panel."""
+    def _aggregates(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Interquartile means and profiles, with a panel for each set of games and each length."""
         normalizable = set(self._scored.dropna(subset="human_normalized")[["group", "game"]].itertuples(index=False))
         cells = {
             group: {game: cell for game, cell in by_game.items() if (group.label, game) in normalizable}
             for group, by_game in self._cells.items()
         }
-        rows = []
+        rows, profiles = [], []
         for panel, (lengths, members) in enumerate(matching.panels(cells), 1):
             for group in members:
                 table = self._scores_at(group, lengths)
                 if (samples := _by_game(table, "human_normalized")).keys() == lengths.keys():
                     estimate = dataclasses.astuple(estimates.interquartile_mean(list(samples.values())))
                     rows.append((tuple(lengths), group.label, len(table), *estimate, *scores.span(table), panel))
-        return pd.DataFrame(rows, columns=["games", "group", "runs", *_ESTIMATE_COLUMNS, *self.span, "panel"])
+                    profile = estimates.performance_profile(list(samples.values()))
+                    profiles += [(panel, group.label, *point) for point in profile]
+        return (
+            pd.DataFrame(rows, columns=["games", "group", "runs", *_ESTIMATE_COLUMNS, *self.span, "panel"]),
+            pd.DataFrame(profiles, columns=["panel", "group", "threshold", "share_above", "low", "high"]),
+        )
 
     def _pair_with_baselines(self) -> list[_Pair]:
         pairs, unmatched, confounded = [], [], []
@@ -199,6 +213,10 @@ class Comparison:
         def with_status(status: str) -> list[str]:
             return list(self.runs.loc[self.runs["status"] == status, "run"])
 
+        self._note(
+            "Dopamine's published scores are training returns, at a million frames an iteration, with sticky actions",
+            [group.label for group in self.groups if group.runs[0].is_published],
+        )
         self._note("Unfinished", [run.name for run in counted if not run.finished])
         self._note(
             f"Not scored, because they end before the {self.unit} at which their group is scored (see --{self.unit}). "

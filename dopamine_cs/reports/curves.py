@@ -7,7 +7,7 @@ import pandas as pd
 
 from dopamine_cs.learning.diagnostics import LOG2_HISTOGRAM_EDGES
 from dopamine_cs.reports import estimates
-from dopamine_cs.reports.discovery import FRAMES, HISTOGRAM
+from dopamine_cs.reports.run import FRAMES, HISTOGRAM
 
 _POINT = ["game", "group", "iteration"]
 
@@ -21,7 +21,7 @@ class Curves:
 
 def curves_of(table: pd.DataFrame, metric: str, smoothing: float = 0.0, unit: str = FRAMES) -> Curves:
     """`table` is laid out as `load_runs` returns it. `smoothing` is the weight that the past keeps at each step."""
-    measured = table.reindex(columns=[*_POINT, "run", unit, metric]).dropna().rename(columns={metric: "value"})
+    measured = table.reindex(columns=[*_POINT, "run", unit]).assign(value=table.get(metric, np.nan)).dropna()
     if smoothing and len(measured):
         measured["value"] = measured.groupby("run")["value"].ewm(alpha=1 - smoothing).mean().droplevel("run")
     points = measured.groupby(_POINT)

@@ -1,73 +1,57 @@
 """Finds the runs under folders, and reads them."""
 
 import collections
-import dataclasses
 import os
 import pathlib
 import stat
+import statistics
 from collections.abc import Hashable, Sequence
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import methods
 from dopamine_cs.config.gin_reader import Reference
-from dopamine_cs.config.origin import UNRECORDED, Origin
+from dopamine_cs.config.origin import UNRECORDED
 from dopamine_cs.config.settings import DATA_DIGEST, DATASET, GAME, INIT_DIGEST, INIT_FROM, LENGTH, SEED
 from dopamine_cs.environments.baselines import Baselines
-from dopamine_cs.reports import dopamine_logs
+from dopamine_cs.reports import dopamine_logs, published, runs_table
+from dopamine_cs.reports.run import Levels, Run, metrics_table
 from dopamine_cs.runs.folder import RunFolder
 
-HISTOGRAM, FRAMES, UPDATES = "ratio_histogram", "frames", "updates"
 _OF_ONE_INPUT = (DATASET, DATA_DIGEST, INIT_FROM, INIT_DIGEST)  # Their recipes stand for them.
-_NO_ORIGIN = Origin(version="")
+_READERS = {".csv": runs_table.read, ".json": published.read}
 
 
-@dataclasses.dataclass(eq=False)
-class Run:
-    name: str
-    method: str  # As the ratio model and the replay scheme name it.
-    game: str
-    seed: int | None
-    settings: dict[str, Hashable]  # All but those that the fields above stand for. Empty for stock Dopamine.
-    metrics: pd.DataFrame  # A row per iteration.
-    planned_iterations: int
-    origin: Origin = _NO_ORIGIN
-    baselines: Baselines | None = None
-    unit: str = FRAMES  # The metric by which it is measured and cut.
-
-    @property
-    def code(self) -> str:
-        """The digest of the user's modules, where there is one."""
-        return "" if self.origin.code == UNRECORDED else self.origin.code
-
-    @property
-    def finished(self) -> bool:
-        return len(self.metrics) >= self.planned_iterations
-
-    @property
-    def data(self) -> str:
-        """The digest of its data set, if it learned from one."""
-        return self.origin.data.digest if self.origin.data else ""
-
-    @property
-    def clock(self) -> np.ndarray:
-        """At the end of each iteration."""
-        return self.metrics[self.unit].to_numpy() if len(self.metrics) else np.zeros(0, int)
-
-    @property
-    def length(self) -> int:
-        return int(self.clock[-1]) if len(self.metrics) else 0
-
-
-def find_runs(folders: Sequence[str | os.PathLike[str]]) -> tuple[list[Run], list[str]]:
-    """The runs at any depth, and a sentence on each run or folder that cannot be read."""
-    roots = [_existing_folder(folder) for folder in folders]
-    if not roots:
+def find_runs(sources: Sequence[str | os.PathLike[str]]) -> tuple[list[Run], list[str]]:
+    """The runs in files, and at any depth in folders, and a sentence on each run or folder that cannot be read."""
+    if not sources:
         raise UserError("Name at least one folder of runs.")
-    paths, unreadable = _walk(roots)
+    given = {pathlib.Path(os.path.abspath(os.path.expanduser(source))): source for source in sources}
+    named_files = [path for path in given if path.suffix.lower() in _READERS and not os.path.isdir(path)]
+    runs, problems, json_files = _in_folders([source for path, source in given.items() if path not in named_files])
+    for path in named_files:
+        try:
+            runs += _READERS[path.suffix.lower()](path)
+        except OSError as error:
+            raise UserError(f"{given[path]} cannot be read: {error.strerror}.") from None
+    runs += published.found_in([file for file in json_files if file not in named_files], runs, problems)
+    if not any(len(run.metrics) for run in runs):
+        where = ", ".join(map(str, sources))
+        cause = (
+            f"No run in {where} has finished an iteration yet."
+            if runs
+            else f"Found no runs in {where}. A run's folder holds config.gin and metrics.jsonl, or logs/log_N."
+        )
+        raise UserError("\n".join([cause, *problems]))
+    _guess_planned_lengths([run for run in runs if not run.settings])
+    _tell_names_apart(runs)
+    return runs, problems
+
+
+def _in_folders(folders: Sequence[str | os.PathLike[str]]) -> tuple[list[Run], list[str], list[pathlib.Path]]:
+    if not (roots := [_existing_folder(folder) for folder in folders]):
+        return [], [], []
+    paths, json_files, unreadable = _walk(roots)
     common = pathlib.Path(os.path.commonpath(roots))
     top = common.parent if common in paths else common
     runs = []
@@ -81,23 +65,14 @@ def find_runs(folders: Sequence[str | os.PathLike[str]]) -> tuple[list[Run], lis
             runs.append(_read(RunFolder(path), name))
         except (UserError, OSError, UnicodeDecodeError) as error:
             problems.append(_printable(f"{name} is left out: {error}"))
-    if not any(len(run.metrics) for run in runs):
-        where = ", ".join(map(str, folders))
-        cause = (
-            f"No run in {where} has finished an iteration yet."
-            if runs
-            else f"Found no runs in {where}. A run's folder holds config.gin and metrics.jsonl, or logs/log_N."
-        )
-        raise UserError("\n".join([cause, *problems]))
-    _guess_planned_lengths([run for run in runs if not run.settings])
-    return runs, problems
+    return runs, problems, json_files
 
 
 def _existing_folder(folder: str | os.PathLike[str]) -> pathlib.Path:
     path = pathlib.Path(os.path.abspath(os.path.expanduser(folder)))
     try:
         if not stat.S_ISDIR(path.stat().st_mode):
-            raise UserError(f"{folder} is not a folder.")
+            raise UserError(f"{folder} is not a folder, a table of runs (.csv) or a baseline of Dopamine's (.json).")
         return path.parent if path.name == "logs" and dopamine_logs.log_files(path) else path
     except OSError as error:
         if isinstance(error, FileNotFoundError | NotADirectoryError) and not os.path.islink(path):
@@ -105,9 +80,9 @@ def _existing_folder(folder: str | os.PathLike[str]) -> pathlib.Path:
         return path  # The walk names it.
 
 
-def _walk(roots: Sequence[pathlib.Path]) -> tuple[list[pathlib.Path], dict[pathlib.Path, str]]:
-    """The runs' folders, and the cause for each path that cannot be read. `os.walk` passes over those in silence."""
-    found, unreadable, seen = [], {}, set()
+def _walk(roots: Sequence[pathlib.Path]) -> tuple[list[pathlib.Path], list[pathlib.Path], dict[pathlib.Path, str]]:
+    """The runs' folders, the JSON files outside them, and why each other path cannot be read, which `os.walk` hides."""
+    found, json_files, unreadable, seen = [], [], {}, set()
     pending = list(reversed(roots))
     while pending:
         path = pending.pop()
@@ -124,12 +99,14 @@ def _walk(roots: Sequence[pathlib.Path]) -> tuple[list[pathlib.Path], dict[pathl
             folder = RunFolder(path)
             if folder.metrics_file.name in may_be_folder or folder.holds_run() or dopamine_logs.log_files(folder.logs):
                 found.append(path)
+            else:
+                json_files += [path / name for name in sorted(may_be_folder) if name.endswith(".json")]
         except OSError as error:
             dangling = isinstance(error, FileNotFoundError) and os.path.islink(path)
             unreadable[pathlib.Path(error.filename or path)] = (
                 "it links to nothing" if dangling else str(error.strerror)
             )
-    return found, unreadable
+    return found, json_files, unreadable
 
 
 def _read(folder: RunFolder, name: str) -> Run:
@@ -139,7 +116,7 @@ def _read(folder: RunFolder, name: str) -> Run:
         raise UserError("its metrics.jsonl lacks the config.gin that training wrote beside it.")
     from dopamine_cs.reports import folder_names  # Loads the emulator, for its list of games.
 
-    metrics = _as_table(dopamine_logs.read_rows(folder.logs))
+    metrics = metrics_table(dopamine_logs.read_rows(folder.logs))
     method, game, seed = folder_names.identify(_printable(folder.path), depth=name.count("/") + 1)
     return Run(name, method, game, seed, {}, metrics, len(metrics))
 
@@ -152,38 +129,24 @@ def _read_own(folder: RunFolder, name: str) -> Run:
     game, seed = values.pop(GAME), values.pop(SEED)
     method, settings = methods.split_off_method(values)
     plain = {setting: _plain(value) for setting, value in settings.items() if setting not in _OF_ONE_INPUT}
-    origin, metrics = folder.required_origin(), _as_table(folder.rows())
-    plain |= {
-        "data": origin.data.label if origin.data else "own play",
-        "start": origin.start.label if origin.start else "fresh",
-    }
-    if origin.data and len(metrics) and UPDATES not in metrics:
-        raise UserError("its metrics lack the updates, by which a run on a data set is measured.")
-    return Run(name, method, game, seed, plain, metrics, values[LENGTH], origin, Baselines.read(folder.baselines_file))
+    origin = folder.required_origin()
+    data, start, found = origin.data, origin.start, Baselines.read(folder.baselines_file)
+    plain |= {"data": data.label if data else "own play", "start": start.label if start else "fresh"}
+    return Run(
+        *(name, method, game, seed, plain, metrics_table(folder.rows(), bool(data)), values[LENGTH]),
+        own_name=origin.method,
+        version=origin.version,
+        code="" if origin.code == UNRECORDED else origin.code,
+        data=data.digest if data else "",
+        start=start.digest if start else "",
+        data_seed=data.seed if data else None,
+        levels=_levels(found) if found else None,
+    )
 
 
-def _as_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
-    """Numbers, with NaN for what was not measured, and the histograms as arrays."""
-    try:
-        names = dict.fromkeys(["iteration", "frames", *(name for row in rows for name in row)])
-        columns = {name: [row.get(name) for row in rows] for name in names}
-        if any(None in columns[name] for name in ("iteration", "frames")):
-            raise ValueError("a row lacks its iteration or frames")
-        table = pd.DataFrame({name: _as_column(name, values) for name, values in columns.items()})
-    except (AttributeError, OverflowError, TypeError, ValueError) as error:
-        raise UserError(f"its metrics are not rows of numbers ({error}).") from None
-    if not (np.diff(table["iteration"]) > 0).all():
-        raise UserError("its iterations repeat or are out of order.")
-    return table
-
-
-def _as_column(name: str, values: list[Any]) -> np.ndarray:
-    if name == HISTOGRAM:
-        return np.fromiter((None if counts is None else np.array(counts, np.int64) for counts in values), object)
-    if all(type(value) is int for value in values):
-        return np.array(values, np.int64)
-    numbers = np.array(values, float)
-    return np.where(np.isfinite(numbers), numbers, np.nan)
+def _levels(found: Baselines) -> Levels:
+    random, constant = statistics.fmean(found.random), statistics.fmean(found.constant)
+    return Levels(random, constant, found.constant_action, found.reward_threshold)
 
 
 def _plain(value: Any) -> Hashable:
@@ -205,3 +168,14 @@ def _guess_planned_lengths(stock_runs: Sequence[Run]) -> None:
         longest[run.method, run.game] = max(longest[run.method, run.game], len(run.metrics))
     for run in stock_runs:
         run.planned_iterations = longest[run.method, run.game]
+
+
+def _tell_names_apart(runs: Sequence[Run]) -> None:
+    """Two tables may each have a run of one name."""
+    taken: set[str] = set()
+    for run in runs:
+        name, count = run.name, 1
+        while run.name in taken:
+            count += 1
+            run.name = f"{name} ({count})"
+        taken.add(run.name)

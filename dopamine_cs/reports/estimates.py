@@ -12,6 +12,7 @@ from scipy import stats
 MIN_SEEDS = 5  # With fewer, an interval covers far less than it claims.
 CONFIDENCE = 0.95
 _UPPER = (1 + CONFIDENCE) / 2
+_NORMAL_QUANTILE = float(stats.norm.ppf(_UPPER))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +87,22 @@ def probability_of_improvement(
     return Estimate(value, min(low, value), max(high, value), single_runs)
 
 
+def performance_profile(scores_by_game: Sequence[np.ndarray]) -> list[tuple[float, float, float, float]]:
+    """At each run's score: that score, the share of runs above it with all games weighing the same, and an interval.
+
+    The interval is Wilson's, for each score alone. It takes no credit for the games being fixed, so it is cautious.
+    """
+    thresholds, seeds = np.unique(np.concatenate(scores_by_game)), np.array([len(game) for game in scores_by_game])
+    shares = np.mean([(game[:, None] > thresholds).mean(axis=0) for game in scores_by_game], axis=0)
+    trials = len(seeds) ** 2 / (1 / seeds).sum()
+
+    def bound(share: float, side: int) -> float:
+        return _wilson(np.clip(share + side / (2 * trials), 0, 1), trials, side) if seeds.min() >= MIN_SEEDS else np.nan
+
+    return [(x, share, bound(share, -1), bound(share, 1)) for x, share in zip(thresholds, shares, strict=True)]
+
+
 def _wilson(share: float, trials: float, side: int) -> float:
-    pull = stats.norm.ppf(_UPPER) ** 2 / trials
+    pull = _NORMAL_QUANTILE**2 / trials
     bound = (share + pull / 2 + side * math.sqrt(pull * share * (1 - share) + pull**2 / 4)) / (1 + pull)
     return float(np.clip(bound, 0, 1))

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Hashable, Sequence
 
 from dopamine_cs.config.settings import WITHOUT_EFFECT
-from dopamine_cs.reports.discovery import Run
+from dopamine_cs.reports.run import Run
 
 _MAX_SETTINGS_IN_LABEL = 3
 
@@ -18,11 +18,16 @@ class Group:
     settings: dict[str, Hashable]  # Those that vary among the runs, and that this group has.
     runs: list[Run]
     label: str = ""
+    first_label: str = ""  # Before the user gave it one.
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.method, self.first_label, self.label])))
 
     @functools.cached_property
     def method(self) -> str:
         """The user's own name for it, as in a sweep, unless its runs have several."""
-        names = {run.origin.method for run in self.runs} - {""}
+        names = {run.own_name for run in self.runs} - {""}
         return names.pop() if len(names) == 1 else self.kind
 
     @property
@@ -57,7 +62,7 @@ def repeats(groups: Sequence[Group]) -> set[Run]:
     found, seen = set(), set()
     for group in groups:
         for run in sorted(group.runs, key=lambda run: -run.length):
-            key = (group, run.game, run.seed, run.data, run.origin.start)
+            key = (group, run.game, run.seed, run.data, run.start)
             if key in seen and group.is_seeded:
                 found.add(run)
             seen.add(key)

@@ -12,10 +12,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dopamine_cs.base import files
+from dopamine_cs.reports import exports
 
 _DOTS_PER_INCH, _CSS_PIXELS_PER_INCH = 130, 100
+_KINDS = ("png", "pdf", "csv", "tex")
 _OPEN_ROWS = 30  # Longer tables start folded.
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def folder_of(page: pathlib.Path) -> pathlib.Path:
@@ -23,8 +24,8 @@ def folder_of(page: pathlib.Path) -> pathlib.Path:
 
 
 class Page:
-    def __init__(self, path: pathlib.Path):
-        self._path = path
+    def __init__(self, path: pathlib.Path, zoom: float = 1.0):
+        self._path, self._zoom = path, zoom
         self.folder = folder_of(path)
         self._parts: list[str] = []
         self._attachments: dict[str, bytes] = {}
@@ -42,10 +43,10 @@ class Page:
     def figure(self, name: str, figure: Figure, description: str) -> None:
         for kind, metadata in (("png", None), ("pdf", {"CreationDate": None})):
             buffer = io.BytesIO()
-            figure.savefig(buffer, format=kind, dpi=_DOTS_PER_INCH, metadata=metadata)
+            figure.savefig(buffer, format=kind, dpi=_DOTS_PER_INCH * self._zoom**2, metadata=metadata)
             self._attachments[f"{name}.{kind}"] = buffer.getvalue()
         data = base64.b64encode(self._attachments[f"{name}.png"]).decode()
-        width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
+        width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH * self._zoom)
         self._parts.append(f'<img alt="{html.escape(description)}" width="{width}" src="data:image/png;base64,{data}">')
         self._link(f"{name}.png", f"{name}.pdf")
 
@@ -61,21 +62,23 @@ class Page:
         self._parts.append(markup)
 
     def csv(self, name: str, table: pd.DataFrame) -> None:
-        text_columns = table.select_dtypes(exclude=["number", "bool"]).columns
-        inert = table.assign(**{column: table[column].map(_not_a_formula) for column in text_columns})
-        # With both characters as the line's end, a cell that holds either is quoted.
-        text = inert.rename(columns=_not_a_formula).to_csv(index=False, lineterminator="\r\n")
-        self._attachments[f"{name}.csv"] = text.encode()
-        self._link(f"{name}.csv")
+        self.attach(f"{name}.csv", exports.csv_text(table))
+
+    def latex(self, name: str, table: pd.DataFrame, text_columns: int) -> None:
+        self.attach(f"{name}.tex", exports.latex_text(table, text_columns))
+
+    def attach(self, name: str, text: str) -> None:
+        self._attachments[name] = text.encode(errors="backslashreplace")
+        self._link(name)
 
     def write(self, optional_names: Sequence[str]) -> None:
-        """Also removes what an earlier page left under `optional_names`, which would pass for this page's."""
+        """Also removes an earlier page's files that match `optional_names`, which would pass for this page's."""
         for name, content in self._attachments.items():
             with files.atomic(self.folder / name) as file:
                 file.write(content)
-        for name in {f"{name}.{kind}" for name in optional_names for kind in ("png", "pdf", "csv")}:
-            if name not in self._attachments:
-                (self.folder / name).unlink(missing_ok=True)
+        for path in [path for name in optional_names for kind in _KINDS for path in self.folder.glob(f"{name}.{kind}")]:
+            if path.name not in self._attachments:
+                path.unlink()
         template = string.Template(pathlib.Path(__file__).with_name("page.html").read_text("utf-8"))
         files.write_text(self._path, template.substitute(body="\n".join(self._parts)))
 
@@ -86,8 +89,3 @@ class Page:
 
 def _element(tag: str, text: object) -> str:
     return f"<{tag}>{html.escape(str(text))}</{tag}>"
-
-
-def _not_a_formula(cell: object) -> object:
-    """Spreadsheets take a leading apostrophe to mean text."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell

@@ -2,14 +2,13 @@
 
 import functools
 import pathlib
-import statistics
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from dopamine_cs.base.errors import UserError, did_you_mean
 from dopamine_cs.config.settings import PROTOCOL, SHOWN_ONLY
-from dopamine_cs.reports.discovery import Run
+from dopamine_cs.reports.run import Run
 
 # Round figures from the learning curves of Young and Tian (2019), at 5 million steps.
 _MINATAR_DQN = {"Asterix": 17, "Breakout": 10, "Freeway": 50, "Seaquest": 20, "SpaceInvaders": 45}
@@ -42,13 +41,8 @@ def baselines_of(runs: Sequence[Run]) -> pd.DataFrame:
     """A row for each run. One that has measured none takes those of another with the same task and epsilon."""
     tasks = tasks_of(runs)
     keys = [(task, run.settings.get("CovariateShiftAgent.epsilon_eval")) for task, run in zip(tasks, runs, strict=True)]
-    measured = {key: run.baselines for key, run in zip(keys, runs, strict=True) if run.baselines}
-    rows = [
-        (*map(statistics.fmean, (found.random, found.constant)), found.constant_action, found.reward_threshold)
-        if (found := run.baselines or measured.get(key))
-        else (None,) * 4
-        for key, run in zip(keys, runs, strict=True)
-    ]
+    measured = {key: run.levels for key, run in zip(keys, runs, strict=True) if run.levels}
+    rows = [tuple(run.levels or measured.get(key) or (None,) * 4) for key, run in zip(keys, runs, strict=True)]
     table = pd.DataFrame(rows, columns=["random", "constant", "constant_action", "threshold"], dtype=float)
     return table.astype({"constant_action": "Int64"}).assign(task=tasks)
 

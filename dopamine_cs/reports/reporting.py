@@ -2,16 +2,21 @@
 
 import math
 import pathlib
+import re
 from collections.abc import Sequence
 
 import pandas as pd
 
-from dopamine_cs.base import writable
-from dopamine_cs.reports import curves, figures, paired
+from dopamine_cs.base import files, writable
+from dopamine_cs.base.errors import UserError, did_you_mean
+from dopamine_cs.reports import curves, naming, paired, runs_table, styles
 from dopamine_cs.reports.comparison import DEFAULT_BASELINE, Comparison, Options, name_games
-from dopamine_cs.reports.discovery import HISTOGRAM, find_runs
+from dopamine_cs.reports.discovery import find_runs
 from dopamine_cs.reports.estimates import CONFIDENCE, MIN_SEEDS
+from dopamine_cs.reports.figures import Figures
+from dopamine_cs.reports.layout import Layout
 from dopamine_cs.reports.page import Page, folder_of
+from dopamine_cs.reports.run import HISTOGRAM
 
 _DIAGNOSTICS = {
     "effective_sample_fraction": "Effective sample fraction",
@@ -22,10 +27,10 @@ _DIAGNOSTICS = {
     "ratio_clipped_low": "Target mass clipped below",
     "ratio_clipped_high": "Target mass clipped above",
 }
-_MAX_DIAGNOSED_GAMES = 6
+_MAX_DIAGNOSED_GAMES, _MOST_GAMES_ACROSS = 6, 5
 _CURVES, _IQM, _IMPROVEMENT = "learning_curves", "interquartile_mean", "probability_of_improvement"
 _RATIOS, _HISTOGRAMS, _PAIRED = "ratio_diagnostics", "ratio_histograms", "paired_differences"
-_REFERENCES = "references"
+_REFERENCES, _PROFILES, _METRIC, _TABLE = "references", "performance_profiles", "metric_", "runs_table"
 _INTERVAL = f"{CONFIDENCE:.0%} interval"
 
 
@@ -36,18 +41,40 @@ def write_report(folders: Sequence[str], out: pathlib.Path, options: Options) ->
     runs, problems = find_runs(folders)
     comparison = Comparison(runs, options)
     notes = [*problems, *comparison.notes]
-    styles = figures.styles_for([g.label for g in comparison.groups], [g.label for g in comparison.baselines])
-    page = Page(out)
+    figures = Figures(_styles(comparison), Layout(options.columns), comparison.labels)
+    _require_measured(comparison)
+    page = Page(out, zoom=1.5 if options.columns else 1)
     page.notes(notes)
     _groups(page, comparison)
-    with figures.house_style():
-        for section in (_interquartile_mean, _improvement, _learning_curves, _ratio_diagnostics):
-            section(page, comparison, styles)
+    with styles.house_style(figures.layout.points):
+        for section in (_interquartile_mean, _profiles, _improvement, _learning_curves, _metrics, _ratio_diagnostics):
+            section(page, comparison, figures)
     _game_scores(page, comparison)
     _paired_differences(page, comparison)
     _runs(page, comparison)
-    page.write(optional_names=(_CURVES, _IQM, _IMPROVEMENT, _RATIOS, _HISTOGRAMS, _PAIRED, _REFERENCES))
+    if not all(run.is_published for run in runs):  # Whatever --only leaves out, since it may replace the table read.
+        page.attach(f"{_TABLE}.csv", runs_table.text_of(runs))
+    optional = (_CURVES, _IQM, _IMPROVEMENT, _RATIOS, _HISTOGRAMS, _PAIRED, _REFERENCES, _PROFILES, f"{_METRIC}*")
+    page.write(optional)
     return page.folder, notes
+
+
+def _styles(comparison: Comparison) -> styles.Styles:
+    groups = comparison.groups
+    given = naming.assignments("--color", comparison.options.naming.colours, naming.names_of(groups))
+    colours = {group.label: colour for name, colour in given.items() for group in groups if name in group.names}
+    # Which of a method's groups gets its plain colour must not depend on the user's labels or order.
+    found = styles.styles_for({g.label: g.method for g in comparison.groups_as_found}, colours)
+    return {group.label: found[group.label] for group in groups}
+
+
+def _require_measured(comparison: Comparison) -> None:
+    measured = {name for group in comparison.groups for run in group.runs for name in run.metrics} - {HISTOGRAM}
+    known = {name for name in measured if name in comparison.iterations and comparison.iterations[name].notna().any()}
+    for name in comparison.options.metrics:
+        if name not in known:
+            advice = did_you_mean(name, known) or f" They have {', '.join(sorted(known))}."
+            raise UserError(f"--metrics: no run has a number named {name!r}.{advice}")
 
 
 def _groups(page: Page, comparison: Comparison) -> None:
@@ -60,7 +87,7 @@ def _groups(page: Page, comparison: Comparison) -> None:
     page.csv("groups", table)
 
 
-def _interquartile_mean(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
+def _interquartile_mean(page: Page, comparison: Comparison, figures: Figures) -> None:
     page.heading("Interquartile mean of normalised scores")
     if comparison.iqm.empty:
         page.paragraph("No run has a score in a game with reference scores.")
@@ -70,11 +97,8 @@ def _interquartile_mean(page: Page, comparison: Comparison, styles: figures.Styl
         f"{MIN_SEEDS} seeds, dots show the single runs instead. Each length has its own panel, in which longer groups "
         "are cut to that length."
     )
-    panels = [
-        (_title(name_games(table["games"].iloc[0]), table, comparison), table)
-        for _, table in comparison.iqm.groupby("panel")
-    ]
-    figure = figures.intervals(panels, styles, "Normalised score", chance=False)
+    panels = [(_title(table, comparison), table) for _, table in comparison.iqm.groupby("panel")]
+    figure = figures.intervals(panels, "Normalised score", chance=False)
     page.figure(_IQM, figure, "The interquartile mean of each group")
     _estimates(page, comparison, _IQM, comparison.iqm, "Interquartile mean")
     scales = comparison.scales.reset_index()
@@ -83,7 +107,21 @@ def _interquartile_mean(page: Page, comparison: Comparison, styles: figures.Styl
     page.csv(_REFERENCES, scales)
 
 
-def _improvement(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
+def _profiles(page: Page, comparison: Comparison, figures: Figures) -> None:
+    if comparison.profiles.empty:
+        return
+    page.heading("Performance profiles")
+    page.paragraph(
+        "The share of a group's runs whose normalised score lies above each value, with all games weighing the same. "
+        f"A band is a {_INTERVAL} at each value alone, and needs {MIN_SEEDS} seeds."
+    )
+    titles = {panel: _title(table, comparison) for panel, table in comparison.iqm.groupby("panel")}
+    panels = [(titles[panel], table) for panel, table in comparison.profiles.groupby("panel")]
+    page.figure(_PROFILES, figures.profiles(panels), "Each group's share of runs above each normalised score")
+    page.csv(_PROFILES, comparison.profiles)
+
+
+def _improvement(page: Page, comparison: Comparison, figures: Figures) -> None:
     page.heading("Probability of improvement")
     if comparison.improvement.empty:
         page.paragraph(
@@ -99,10 +137,10 @@ def _improvement(page: Page, comparison: Comparison, styles: figures.Styles) -> 
     )
     longest_first = comparison.improvement.sort_values(comparison.span[0], ascending=False, kind="stable")
     panels = [
-        (_title(f"{name_games(games)}: over {baseline}", table, comparison), table)
-        for (games, baseline, *_), table in longest_first.groupby(["games", "baseline", *comparison.span], sort=False)
+        (_title(table, comparison, f": over {baseline}"), table)
+        for (_, baseline, *_), table in longest_first.groupby(["games", "baseline", *comparison.span], sort=False)
     ]
-    figure = figures.intervals(panels, styles, "Probability of improvement", chance=True)
+    figure = figures.intervals(panels, "Probability of improvement", chance=True)
     page.figure(_IMPROVEMENT, figure, "Each group's probability of improvement over its baseline")
     _estimates(page, comparison, _IMPROVEMENT, comparison.improvement, "Probability")
 
@@ -113,9 +151,19 @@ def _estimates(page: Page, comparison: Comparison, name: str, estimates: pd.Data
     numbers = {**_spans(table, comparison), quantity: table["value"].map(_number), _INTERVAL: _intervals(table)}
     page.table(shown.rename(columns=str.capitalize).assign(**numbers))
     page.csv(name, table.assign(games=table["games"].map(" ".join)).rename(columns={"value": name}))
+    cells = {**_spans(table, comparison), quantity: _with_intervals(table, "value")}
+    _latex(page, name, table.filter(["group", "baseline", "games"]), cells, comparison)
 
 
-def _learning_curves(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
+def _latex(page: Page, name: str, subjects: pd.DataFrame, cells: dict[str, list[str]], comparison: Comparison) -> None:
+    """What all rows share is left to the caption, apart from their group and the last column."""
+    games = [_games(games, comparison) for games in subjects["games"]]
+    table = subjects.assign(games=games).rename(columns=str.capitalize).assign(**cells)
+    table = table[[c for c in table if c in ("Group", table.columns[-1]) or table[c].nunique() > 1]]
+    page.latex(name, table, text_columns=sum(column not in cells for column in table))
+
+
+def _learning_curves(page: Page, comparison: Comparison, figures: Figures) -> None:
     page.heading("Learning curves")
     options = comparison.options
     returns = curves.curves_of(comparison.iterations, options.metric, options.smoothing, comparison.unit)
@@ -128,12 +176,37 @@ def _learning_curves(page: Page, comparison: Comparison, styles: figures.Styles)
         + (f" Each run is smoothed exponentially, with weight {options.smoothing}." if options.smoothing else "")
     )
     score_name = "Evaluation return" if options.phase == "eval" else "Training return"
-    figure = figures.learning_curves(returns, styles, score_name, comparison.runs)
+    figure = figures.curves(
+        _to_chosen_length(returns, comparison), figures.labels.get(options.metric, score_name), comparison.runs
+    )
     page.figure(_CURVES, figure, f"Return against {comparison.unit}, per game")
     page.csv(_CURVES, returns.means)
 
 
-def _ratio_diagnostics(page: Page, comparison: Comparison, styles: figures.Styles) -> None:
+def _to_chosen_length(whole: curves.Curves, comparison: Comparison) -> curves.Curves:
+    """Or a published curve of 200 million frames would leave a short run no room."""
+    if not (comparison.options.frames or comparison.options.updates):
+        return whole
+    end = max(comparison.options.frames or comparison.options.updates or 0, comparison.runs[comparison.span[0]].max())
+    means, single_runs = (table[table[whole.unit] <= end] for table in (whole.means, whole.single_runs))
+    return curves.Curves(whole.unit, means, single_runs) if len(means) else whole
+
+
+def _metrics(page: Page, comparison: Comparison, figures: Figures) -> None:
+    for metric in dict.fromkeys(comparison.options.metrics):
+        page.heading(figures.name(metric))
+        drawn = curves.curves_of(comparison.iterations, metric, comparison.options.smoothing, comparison.unit)
+        name = _METRIC + (metric if re.fullmatch(r"[a-z0-9_]{1,99}", metric) else _file_name(metric))
+        figure = figures.curves(_to_chosen_length(drawn, comparison), figures.name(metric))
+        page.figure(name, figure, f"{metric} against {comparison.unit}, per game")
+        page.csv(name, drawn.means)
+
+
+def _file_name(text: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9]+', '_', text)[:60]}_{files.digest(text)[:6]}"
+
+
+def _ratio_diagnostics(page: Page, comparison: Comparison, figures: Figures) -> None:
     page.heading("Ratio diagnostics")
     table = comparison.iterations
     by_metric = {metric: curves.curves_of(table, metric, unit=comparison.unit) for metric in _DIAGNOSTICS}
@@ -152,8 +225,8 @@ def _ratio_diagnostics(page: Page, comparison: Comparison, styles: figures.Style
         pooled = table.assign(game=f"All {count} games")
         by_metric = {metric: curves.curves_of(pooled, metric, unit=comparison.unit) for metric in _DIAGNOSTICS}
         drawn_histograms = curves.last_histograms(pooled)
-    by_title = {_DIAGNOSTICS[metric]: drawn for metric, drawn in by_metric.items()}
-    page.figure(_RATIOS, figures.ratio_diagnostics(by_title, drawn_histograms, styles), "Summaries of the ratio")
+    by_title = {figures.labels.get(metric, _DIAGNOSTICS[metric]): drawn for metric, drawn in by_metric.items()}
+    page.figure(_RATIOS, figures.ratio_diagnostics(by_title, drawn_histograms), "Summaries of the ratio")
     page.csv(_RATIOS, numbers)
     page.csv(_HISTOGRAMS, histograms)
 
@@ -178,6 +251,14 @@ def _game_scores(page: Page, comparison: Comparison) -> None:
     }
     page.table(pd.DataFrame(shown))
     page.csv("scores", table)
+    cells = table.assign(cell=_with_intervals(table, "mean")).pivot(index="group", columns="game", values="cell")
+    cells = cells.reindex([group.label for group in comparison.groups]).dropna(how="all")
+    for column, name in ("random", "Random play"), ("constant", "Best constant action"):
+        levels = table.groupby("game")[column].agg(lambda found: ", ".join(map(_number, found.dropna().unique())))
+        cells = pd.concat([cells, levels.to_frame(name).T]) if any(levels) else cells
+    cells = cells.rename(columns=dict(comparison.labels))
+    cells = cells.T if len(cells.columns) > _MOST_GAMES_ACROSS else cells
+    page.latex("scores", cells.reset_index(names="", allow_duplicates=True), text_columns=1)
 
 
 def _paired_differences(page: Page, comparison: Comparison) -> None:
@@ -201,6 +282,9 @@ def _paired_differences(page: Page, comparison: Comparison) -> None:
     }
     page.table(pd.DataFrame(shown))
     page.csv(_PAIRED, table.assign(games=table["games"].map(" ".join)))
+    subjects = table[["group", "baseline", "games"]].assign(scale=shown["Scale"])
+    cells = {**_spans(table, comparison), "Difference": _with_intervals(table, "difference")}
+    _latex(page, _PAIRED, subjects, cells, comparison)
 
 
 def _runs(page: Page, comparison: Comparison) -> None:
@@ -216,9 +300,22 @@ def _runs(page: Page, comparison: Comparison) -> None:
     page.csv("iterations", comparison.iterations.drop(columns=HISTOGRAM, errors="ignore"))
 
 
-def _title(subject: str, table: pd.DataFrame, comparison: Comparison) -> str:
-    least, most = comparison.span
-    return f"{subject}\nat {_span(table[least].min(), table[most].max())} {comparison.unit}"
+def _title(table: pd.DataFrame, comparison: Comparison, addition: str = "") -> str:
+    (least, most), games = comparison.span, _games(table["games"].iloc[0], comparison)
+    return f"{games}{addition}\nat {_span(table[least].min(), table[most].max())} {comparison.unit}"
+
+
+def _games(games: Sequence[str], comparison: Comparison) -> str:
+    return name_games([comparison.labels.get(game, game) for game in games])
+
+
+def _with_intervals(table: pd.DataFrame, column: str) -> list[str]:
+    return [
+        (_number(value) + ("" if math.isnan(low) else f" [{_number(low)}, {_number(high)}]")).replace(
+            "-", "\N{MINUS SIGN}"
+        )
+        for value, low, high in table[[column, "low", "high"]].itertuples(index=False)
+    ]
 
 
 def _spans(table: pd.DataFrame, comparison: Comparison) -> dict[str, list[str]]:

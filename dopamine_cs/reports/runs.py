@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from dopamine_cs.reports.discovery import Run, find_runs
+from dopamine_cs.reports.discovery import find_runs
 from dopamine_cs.reports.groups import Group, group_runs, varied_settings
+from dopamine_cs.reports.run import Run
 
 
 def load_runs(*folders: str | os.PathLike[str]) -> pd.DataFrame:
@@ -27,7 +28,7 @@ def describe(runs: Sequence[Run], groups: Sequence[Group]) -> pd.DataFrame:
     group_of = {run: group for group in groups for run in group.runs}
     recorded = {
         "code": [run.code or None for run in runs],
-        "version": [run.origin.version or None for run in runs],
+        "version": [run.version or None for run in runs],
         "data_digest": [run.data or None for run in runs],
     }
     return pd.DataFrame(

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from dopamine_cs.reports.discovery import Run
+from dopamine_cs.reports.run import Run
 
 PILOT_SHARE = 0.5  # What is shorter than this share of something else is a pilot beside it.
 UNEVENNESS = 0.05  # Stock Dopamine plays an iteration's last episode out, so equal runs differ in frames.
@@ -93,8 +93,7 @@ def span(*tables: pd.DataFrame) -> tuple[int, int]:
 
 def _draw_of(run: Run) -> str:
     """Runs that share this, in different games, are not independent."""
-    data = run.origin.data
-    return f"{run.seed} {data and data.seed}"
+    return f"{run.seed} {run.data_seed}"
 
 
 def _iterations(run: Run, length: int) -> int:

@@ -42,6 +42,7 @@ class RunFolder:
         self.metrics_file = self.path / "metrics.jsonl"
         self.baselines_file = self.path / "baselines.json"
         self.logs = self.path / "logs"
+        self.receipts = self.path / "checkpoints" / "loggers"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
         self.weights = WeightFiles(self.path / "checkpoints" / "weights")
         self.behaviour_file = self.path / "checkpoints" / "behaviour.npz"

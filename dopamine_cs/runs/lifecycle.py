@@ -11,7 +11,7 @@ from dopamine_cs.config import migration
 from dopamine_cs.config.loading import Config
 from dopamine_cs.hardware import devices, memory
 from dopamine_cs.hardware.devices import Device
-from dopamine_cs.runs import loggers, starting, summary
+from dopamine_cs.runs import delivery, log_files, starting, summary
 from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.runs.history import Iteration
 from dopamine_cs.runs.progress import say
@@ -87,11 +87,12 @@ def _run_to_the_end(config: Config, folder: RunFolder, device: Device, stop: Sto
             f"made again. Their present results are kept in {folder.set_aside_results(len(history))}."
         )
     folder.write_config(config, device.description)
-    loggers.publish(folder, history)
-    if manifest and not is_unfinished(manifest["summary"]):
-        say("This run has finished. Raise Runner.num_iterations to extend it.")
-        return history
-    with config.applied():
+    log_files.publish(folder, history)
+    with config.applied(), delivery.to_loggers(config, folder, stop) as deliver:
+        deliver(history)
+        if manifest and not is_unfinished(manifest["summary"]):
+            say("This run has finished. Raise Runner.num_iterations to extend it.")
+            return history
         runner = Runner(config, folder, stop)
         folder.write_config(runner.config, device.description)
-        return runner.run(manifest)
+        return runner.run(manifest, deliver)

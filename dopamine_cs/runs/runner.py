@@ -12,7 +12,8 @@ from dopamine_cs.config.loading import Config
 from dopamine_cs.environments import evaluation
 from dopamine_cs.environments.task import Environments, Episode
 from dopamine_cs.hardware import devices
-from dopamine_cs.runs import loggers, starting, summary
+from dopamine_cs.runs import log_files, starting, summary
+from dopamine_cs.runs.delivery import Deliver
 from dopamine_cs.runs.experience import OwnPlay, StoredPlay
 from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.runs.history import LEARNING_METRICS, Iteration, average_return
@@ -34,7 +35,7 @@ class Runner:
         self._train_seconds = 0.0  # Of this iteration, over all the processes that worked on it.
         self._saved_at = time.monotonic()
 
-    def run(self, manifest: Manifest | None) -> list[Iteration]:
+    def run(self, manifest: Manifest | None, deliver: Deliver = lambda history: None) -> list[Iteration]:
         if manifest is None:
             self._start()
         else:
@@ -48,9 +49,21 @@ class Runner:
                 if episodes:  # Now, so that a report on a run under way has them.
                     summary.baselines_of(self.config, self._folder, self._save_if_due)
                 self._record(iteration, episodes, seconds)
+                deliver(self._history)
+                if len(self._history) < self.config.runner.num_iterations:
+                    self._stop.raise_if_made()
         return self._history
 
     def train_until(self, end: int) -> None:
+        scheme = self.agent.trainer.scheme
+        while scheme.next_revision < end:
+            self._learn_until(scheme.next_revision)
+            start = time.perf_counter()
+            scheme.revise(lambda: self._save_if_due(0))
+            self._train_seconds += time.perf_counter() - start
+        self._learn_until(end)
+
+    def _learn_until(self, end: int) -> None:
         def after_block() -> bool:
             self._progress.trained(self.config.plan.schedule.block_steps)
             return self._save_is_due()
@@ -111,11 +124,9 @@ class Runner:
             )
         )
         self._save([self._folder.weights.save(Weights(iteration, *self.agent.weights()))])
-        loggers.publish(self._folder, self._history)
+        log_files.publish(self._folder, self._history)
         self._folder.weights.prune(iteration, self._keeps_weights_of)
         self._progress.finished_iteration(row)
-        if len(self._history) < settings.num_iterations:
-            self._stop.raise_if_made()
 
     def _keeps_weights_of(self, iteration: int) -> bool:
         return self._history[iteration]["keeps_weights"] or self.config.runner.keeps_weights_of(iteration)

@@ -81,6 +81,8 @@ class Calibration:
 
     def __init__(self, settings: AgentSettings, budget: CalibrationSettings, mdp: MDP):
         behaviours = [mdp.epsilon_greedy(epsilon) for epsilon in settings.behaviour_epsilons]
+        if settings.replay_scheme == "oracle":
+            raise UserError("The oracle has no ratio model to calibrate.")
         if settings.ratio_restart == "start" and mdp.start is None:
             raise UserError("This MDP has no episodes, so its ratio cannot have ratio_restart = 'start'.")
         self._budget, self._mdp = budget, mdp

@@ -16,7 +16,7 @@ from dopamine_cs.base import files, seeding
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import loading, methods
 from dopamine_cs.environments import finite_mdps
-from dopamine_cs.reports import figures
+from dopamine_cs.reports.styles import house_style, styles_for
 from dopamine_cs.runs.progress import say
 from dopamine_cs.studies import calibration_report
 from dopamine_cs.studies.calibration import Calibration
@@ -52,7 +52,7 @@ def run(flags: argparse.Namespace) -> None:
         files.write_text(
             flags.out, json.dumps({"mdp": flags.mdp, "seeds": seeds, "methods": measured}, indent=1) + "\n"
         )
-    with figures.house_style(), files.atomic(flags.out.with_suffix(".png")) as file:
+    with house_style(), files.atomic(flags.out.with_suffix(".png")) as file:
         _plot(measured, pathlib.Path(flags.mdp).name).savefig(file, format="png", dpi=130)
     say(f"Wrote {flags.out} and {flags.out.with_suffix('.png')}.")
 
@@ -102,13 +102,13 @@ def _row(result: dict[str, Any]) -> str:
 
 
 def _plot(measured: dict[str, dict[str, Any]], title: str) -> Figure:
-    figure, styles = Figure(figsize=(8.5, 3.6), layout="constrained"), figures.styles_for(list(measured), [])
+    figure, styles = Figure(figsize=(8.5, 3.6), layout="constrained"), styles_for({name: name for name in measured})
     for axes, (axis, label) in zip(figure.subplots(1, 2, sharey=True), _AXES.items(), strict=True):
         for name, result in measured.items():
             points = [point for point in result[f"by_{axis}"] if point[axis]]
             x, mean, low, high = (np.array([p[key] for p in points], float) for key in (axis, "mean", "low", "high"))
             if points:
-                axes.plot(x, mean, marker="o", markersize=4, label=name, **styles[name])
+                axes.plot(x, mean, markersize=4, label=name, **styles[name])
                 axes.fill_between(x, np.maximum(low, mean / 4), high, color=styles[name]["color"], alpha=0.15, lw=0)
         for place, level in enumerate(
             {round(result["uncorrected_total_variation"], 9) for result in measured.values()}

@@ -1,21 +1,13 @@
 """How well a score tells two groups of weighted states apart, where the states come in episodes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from dopamine_cs.training.walks import Sample
+
 _RESAMPLES = 1000
-
-
-class Sample(NamedTuple):
-    """The states of one game or walk."""
-
-    scores: np.ndarray  # [states, kinds of score]
-    weights: np.ndarray
-    episodes: float = 1.0  # How many it stands for.
-    states: Sequence[bytes] = ()  # Compressed, if they were kept.
 
 
 class Discrimination:

@@ -11,10 +11,11 @@ from dopamine_cs.base.checks import Count, CountOrZero, require
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.hardware import devices
 from dopamine_cs.runs.progress import say
-from dopamine_cs.studies import ceiling, walks
+from dopamine_cs.studies import ceiling
 from dopamine_cs.studies.discrimination import Discrimination
 from dopamine_cs.studies.outputs import Outputs
 from dopamine_cs.studies.saved_agent import SavedAgent
+from dopamine_cs.training import walks
 
 _LANES = 16
 

@@ -58,7 +58,7 @@ def require_same_settings(base_dir: pathlib.Path, run: Run, launch: Launch) -> N
 
 def prepare(base_dir: pathlib.Path, run: Run, device: str) -> Command:
     folder = SweepFolder(base_dir / run.name)
-    folder.prepare(run.config.text())
+    folder.prepare(run.config.text_with_loggers())
     folder.keep_code(run.config)
     code = run.config.code
     return Command(folder.path, device, () if code.is_stored else code.folders, use_stored_code=code.is_stored)

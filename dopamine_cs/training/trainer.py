@@ -93,7 +93,7 @@ class Trainer:
             ratios = self._sample(self.programs.ratios).numpy()
             self._require_finite("ratio", np.isfinite(ratios).all())
             metrics |= diagnostics.summarize(np.maximum(ratios, MIN_PRIORITY))
-        return metrics
+        return metrics | self.scheme.metrics()
 
     def snapshot(self) -> dict[str, Any]:
         """Everything but the replay's chunks."""

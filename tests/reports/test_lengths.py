@@ -11,6 +11,7 @@ from dopamine_cs.reports import curves, figures
 from dopamine_cs.reports.comparison import Comparison, Options
 from dopamine_cs.reports.discovery import find_runs
 from dopamine_cs.reports.runs import load_runs
+from dopamine_cs.reports.styles import styles_for
 
 RATE = f"{AGENT}.learning_rate"
 TABLES = ("game_scores", "iqm", "improvement", "paired_differences")
@@ -139,5 +140,5 @@ def test_a_pilot_does_not_end_its_groups_mean_curve(tmp_path):
     for seed, length in enumerate((9, 9, 2)):
         write_run(tmp_path / str(seed), ramp(length), seed=seed)
     drawn = curves.curves_of(load_runs(tmp_path), "eval_average_return")
-    (axes,) = figures.learning_curves(drawn, figures.styles_for(["log_dcop"], []), "Return", NO_BASELINES).axes
+    (axes,) = figures.Figures(styles_for({"log_dcop": "log_dcop"})).curves(drawn, "Return", NO_BASELINES).axes
     assert list(axes.lines[-1].get_ydata()) == ramp(9)

@@ -9,6 +9,7 @@ from dopamine_cs.environments.baselines import Baselines
 from dopamine_cs.reports import curves, figures
 from dopamine_cs.reports.comparison import Comparison, Options
 from dopamine_cs.reports.discovery import find_runs
+from dopamine_cs.reports.styles import styles_for
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,9 @@ def test_baselines_of_other_rules_are_not_borrowed(tmp_path, capsys):
 def test_the_curves_have_a_line_for_each_baseline(runs):
     comparison = Comparison(find_runs([runs])[0], Options())
     drawn = curves.curves_of(comparison.iterations, "eval_average_return")
-    figure = figures.learning_curves(drawn, figures.styles_for(["log_dcop", "uncorrected"], []), "", comparison.runs)
+    figure = figures.Figures(styles_for({name: name for name in ("log_dcop", "uncorrected")})).curves(
+        drawn, "", comparison.runs
+    )
     assert [[line.get_ydata()[0] for line in axes.lines[-2:]] for axes in figure.axes] == [[2, 5]] * 3
 
 

@@ -53,7 +53,13 @@ def page(tmp_path_factory):
 
 
 def test_the_page_embeds_each_figure_that_is_also_saved_as_png_and_pdf(page):
-    names = ["interquartile_mean", "probability_of_improvement", "learning_curves", "ratio_diagnostics"]
+    names = [
+        "interquartile_mean",
+        "performance_profiles",
+        "probability_of_improvement",
+        "learning_curves",
+        "ratio_diagnostics",
+    ]
     sources = [attributes["src"] for _, attributes in Parsed(page).elements if "src" in attributes]
     for name, source in zip(names, sources, strict=True):
         saved = page.parent / "page_files" / name

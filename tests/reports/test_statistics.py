@@ -11,6 +11,7 @@ from dopamine_cs.reports import curves, estimates, figures, references
 from dopamine_cs.reports.comparison import Comparison, Options
 from dopamine_cs.reports.discovery import find_runs
 from dopamine_cs.reports.runs import load_runs
+from dopamine_cs.reports.styles import styles_for
 
 RATE = f"{AGENT}.learning_rate"
 
@@ -157,7 +158,7 @@ def test_a_curve_has_a_t_interval_until_under_five_seeds_are_left_and_then_singl
     drawn = curves.curves_of(load_runs(tmp_path), "eval_average_return")
     low, high = stats.ttest_1samp(first, 0).confidence_interval()
     np.testing.assert_allclose(drawn.means[["low", "high"]], [[low, high], [np.nan, np.nan]])
-    (axes,) = figures.learning_curves(drawn, figures.styles_for(["log_dcop"], []), "Return", NO_BASELINES).axes
+    (axes,) = figures.Figures(styles_for({"log_dcop": "log_dcop"})).curves(drawn, "Return", NO_BASELINES).axes
     np.testing.assert_allclose([line.get_ydata() for line in axes.lines], [[np.nan, 7], [np.nan, 7], [6.2, np.nan]])
     assert len(axes.collections) == 1
 

@@ -14,9 +14,11 @@ from dopamine_cs import analyze, check_device, evaluate
 from dopamine_cs.base import files
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.learning import variables
-from dopamine_cs.studies import extremes, off_policyness, video, walks
-from dopamine_cs.studies.discrimination import Discrimination, Sample
+from dopamine_cs.studies import extremes, off_policyness, video
+from dopamine_cs.studies.discrimination import Discrimination
+from dopamine_cs.training import walks
 from dopamine_cs.training.assembly import fresh_model
+from dopamine_cs.training.walks import Sample
 
 
 @pytest.fixture(scope="module", params=[200, 0], ids=["averaged", "plain"])

@@ -8,7 +8,8 @@ import pytest
 from dopamine_cs.config.settings import AgentSettings, Choice
 from dopamine_cs.environments import finite_mdps
 from dopamine_cs.environments.task import Outcome, Task
-from dopamine_cs.studies import ceiling, validity, walks
+from dopamine_cs.studies import ceiling, validity
+from dopamine_cs.training import walks
 
 G, EPISODES = 0.97, 400
 ROAD = finite_mdps.chain(6)

@@ -5,13 +5,13 @@ n c is the sum over k of g^k ((1 - g) n + g p0) Q^k. So the policy walks from st
 """
 
 import zlib
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from dopamine_cs.environments import policies
 from dopamine_cs.environments.task import Environments
-from dopamine_cs.studies.discrimination import Sample
 
 RATIO, STEP, CEILING = range(3)  # Columns of a sample's scores.
 _NEGLIGIBLE_WEIGHT = 1e-3
@@ -22,6 +22,15 @@ _TRIES = 8  # Games for one walk. It bounds the time where a few games are far l
 class Agent(Protocol):
     def ratio(self, states: np.ndarray) -> np.ndarray: ...
     def greedy_actions(self, states: np.ndarray) -> np.ndarray: ...
+
+
+class Sample(NamedTuple):
+    """The states of one game or walk."""
+
+    scores: np.ndarray  # [states, kinds of score]
+    weights: np.ndarray
+    episodes: float = 1.0  # How many it stands for.
+    states: Sequence[bytes] = ()  # Compressed, if they were kept.
 
 
 class Walks(NamedTuple):

@@ -1,4 +1,4 @@
-"""Where a run's rows go. Each logger is shown the whole history, so no row is lost or doubled after a restart."""
+"""The files that hold a run's rows. Each is shown the whole history, so no row is lost or doubled after a restart."""
 
 import abc
 import io
@@ -17,18 +17,18 @@ from dopamine_cs.runs.history import Iteration, average_return
 _LOGS_KEPT = 4
 
 
-class Logger(abc.ABC):
+class LogFile(abc.ABC):
     @abc.abstractmethod
     def write(self, folder: RunFolder, history: Sequence[Iteration]) -> None:
         """Called as a run starts or continues, and after each iteration."""
 
 
-class JsonLines(Logger):
+class JsonLines(LogFile):
     def write(self, folder: RunFolder, history: Sequence[Iteration]) -> None:
         files.write_text(folder.metrics_file, "".join(json.dumps(iteration["row"]) + "\n" for iteration in history))
 
 
-class DopamineLogs(Logger):
+class DopamineLogs(LogFile):
     def write(self, folder: RunFolder, history: Sequence[Iteration]) -> None:
         if history:
             with files.atomic(folder.logs / f"log_{len(history) - 1}") as file:
@@ -38,7 +38,7 @@ class DopamineLogs(Logger):
                 path.unlink()
 
 
-class TensorBoard(Logger):
+class TensorBoard(LogFile):
     def write(self, folder: RunFolder, history: Sequence[Iteration]) -> None:
         """It appends where it can, since a running TensorBoard does not notice a file that was replaced."""
         path, events = folder.path / "events.out.tfevents.0.dopamine_cs", io.BytesIO()
@@ -50,13 +50,13 @@ class TensorBoard(Logger):
             file.write(events.getvalue()[len(written) * goes_on :])
 
 
-LOGGERS = (JsonLines(), DopamineLogs(), TensorBoard())
+_LOG_FILES = (JsonLines(), DopamineLogs(), TensorBoard())
 
 
 def publish(folder: RunFolder, history: Sequence[Iteration]) -> None:
     if len(history) >= folder.finished_iterations():  # While a run makes iterations again, their results stay.
-        for logger in LOGGERS:
-            logger.write(folder, history)
+        for log_file in _LOG_FILES:
+            log_file.write(folder, history)
 
 
 def _dopamine_entry(iteration: Iteration) -> dict[str, list[float]]:
