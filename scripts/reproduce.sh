@@ -1,19 +1,21 @@
 #!/usr/bin/env bash
-# Runs the thesis's sections 6.1 and 6.2 as sweeps, then reports on whatever has finished.
+# Runs an experiment, then reports on whatever has finished. Run it again to continue, or once a cluster has finished.
 #
-#   scripts/reproduce.sh full|small BASE_DIR [flags for dopamine_cs.sweep, such as --launcher=slurm]
-#
-# The sections share their Seaquest runs. Run it again to continue, or once a cluster has finished.
+#   scripts/reproduce.sh study BASE_DIR [--help, or flags for dopamine_cs.sweep]    The study of docs/study.md.
+#   scripts/reproduce.sh full|small BASE_DIR [flags for dopamine_cs.sweep]          The thesis's sections 6.1 and 6.2.
 set -euo pipefail
+needs=()
 case "${1:-}:${2:+folder}" in
+  study:folder)
+    source "$(dirname "$0")/environment.sh"
+    exec "$python" "$root/scripts/study.py" "${@:2}" ;;
   full:folder) scale=() ;;
   small:folder) scale=(--gin_files=small.gin) ;;
-  *) sed -n '2,6s/^# \?//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,5s/^# \?//p' "$0" >&2; exit 2 ;;
 esac
 base_dir=$2
 shift 2
 [[ " $*" == *" --seeds"* ]] || set -- --seeds=0,1,2,3,4 "$@"
-needs=()
 source "$(dirname "$0")/environment.sh"
 
 status=0

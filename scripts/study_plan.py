@@ -1,0 +1,64 @@
+"""The runs of docs/study.md. A setting with no owner is the agent's."""
+
+import dataclasses
+import pathlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Arm:
+    method: str
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    config: str
+    games: Sequence[str]
+    seeds: Sequence[int]
+    arms: dict[str, Arm]  # The first is the baseline.
+    data_steps: int = 0  # Of random play, which all arms of a game and seed share. With 0, each plays the same.
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    table: str = "runs.csv"
+    studies: Callable[[str, str, int], list[list[str]]] = lambda arm, game, seed: []  # The flags of `analyze`.
+
+
+def _arm(method: str, **settings: Any) -> Arm:
+    return Arm(method, settings)
+
+
+_MINATAR = Part(
+    "minatar.gin",
+    [f"MinAtar/{game}-v1" for game in ("Asterix", "Breakout", "SpaceInvaders")],
+    range(10),
+    {},
+    data_steps=1_000_000,
+    settings={"Runner.evaluation_steps": 30_000},
+)
+
+TRIALS = {
+    "uncorrected_1": _arm("uncorrected"),
+    "uncorrected_2": _arm("uncorrected", learning_rate=0.004),
+    "uncorrected_3": _arm("uncorrected", target_update_period=28_800),
+    "uncorrected_4": _arm("uncorrected", learning_rate=0.001),
+    "uncorrected_5": _arm("uncorrected", learning_rate=0.001, target_update_period=19_200),
+    "prioritized_1": _arm("prioritized"),
+    "prioritized_2": _arm("prioritized", learning_rate=0.001, target_update_period=19_200),
+    "log_dcop_1": _arm("log_dcop"),
+    "log_dcop_2": _arm(
+        "log_dcop", quotient_epsilon=0.1, priority_exponent=0.5, priority_corrects_actions=True, priority_mix=0.25
+    ),
+    "correction_1": _arm("poisson"),
+    "correction_2": _arm("poisson", separate_ratio_torso=True, quotient_epsilon=0.1, priority_exponent=0.5),
+}
+
+PARTS = {
+    "control": Part(
+        str(pathlib.Path(__file__).absolute().with_name("aliased.gin")),
+        ["aliased_task:Forks-v0"],
+        range(5),
+        {method: _arm(method) for method in ("uncorrected", "auxiliary", "log_dcop", "poisson", "oracle")},
+    ),
+    "exploration": dataclasses.replace(_MINATAR, seeds=[100], arms=TRIALS, table="exploration.csv"),
+}
