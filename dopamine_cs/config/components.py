@@ -97,7 +97,10 @@ class Catalogue:
     def _chosen_class(self, name: str, value: Any, annotation: Any) -> Reference:
         if not isinstance(value, Reference):
             return checks.require(name, value, annotation)
-        chosen = self.find(value.name)
+        try:
+            chosen = self.find(value.name)
+        except UserError as error:
+            raise UserError(f"{error} A class of your own needs a line 'import its_module'.") from None
         if not chosen.is_selectable and value.name in shipped.CLASSES:  # The user's only shares its name.
             chosen = self.find(value.name, shipped_only=True)
         checks.require(name, chosen.target, annotation)

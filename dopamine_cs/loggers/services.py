@@ -1,9 +1,12 @@
 """Loggers for Weights & Biases and MLflow. Each imports its package only when a run opens it."""
 
+import contextlib
+import pathlib
 import re
 import time
 from typing import Any, Literal
 
+from dopamine_cs.base import locks
 from dopamine_cs.learning.diagnostics import LOG2_HISTOGRAM_EDGES
 from dopamine_cs.loggers.interface import Logger, RunInfo
 
@@ -63,9 +66,18 @@ class MLflow(Logger):
         import mlflow
         from mlflow.entities import Param
 
-        client = self._client = mlflow.MlflowClient(self._tracking_uri)
-        found = client.get_experiment_by_name(self._experiment)
-        experiment = found.experiment_id if found else client.create_experiment(self._experiment)
+        uri = self._tracking_uri or mlflow.get_tracking_uri()
+        database = re.fullmatch(r"sqlite:///([^?]+).*", uri)
+        # Runs that start together would each create the tables, and damage them.
+        with locks.held(pathlib.Path(f"{database[1]}.lock")) if database else contextlib.nullcontext():
+            client = self._client = mlflow.MlflowClient(uri)
+            if not client.get_experiment_by_name(self._experiment):
+                try:
+                    client.create_experiment(self._experiment)
+                except mlflow.MlflowException as error:
+                    if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                        raise
+        experiment = client.get_experiment_by_name(self._experiment).experiment_id
         if earlier := client.search_runs([experiment], f"tags.{_ID_TAG} = '{run.id}'"):
             self._id, known = earlier[0].info.run_id, earlier[0].data.params
             client.update_run(self._id, "RUNNING")

@@ -42,10 +42,11 @@ class Comparison:
     def __init__(self, runs: Sequence[Run], options: Options):
         self.options = options
         self.notes: list[str] = []  # What a reader must know before trusting the numbers.
+        # A label for what --only or --games leaves out does no harm, and one list then serves several figures.
+        others = {name for run in runs for name in (run.game, run.method, run.own_name, *run.metrics)} - {""}
         runs = self._in_one_unit(naming.kept(runs, options.naming))
         self.span = [f"at_{self.unit}", f"at_{self.unit}_max"]  # The names of two columns.
         groups = self.groups_as_found = group_runs(runs)
-        others = {name for run in runs for name in (run.game, *run.metrics)}
         self.labels = naming.assignments("--label", options.naming.labels, [*naming.names_of(groups), *others])
         self.groups = naming.arrange(groups, self.labels, options.naming.order)
         wanted = options.baseline or DEFAULT_BASELINE

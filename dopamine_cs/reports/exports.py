@@ -16,7 +16,29 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    "\N{MINUS SIGN}": "$-$",
+    '"': r"\texttt{\char34}",
+}
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+# pdfLaTeX has these only as mathematics.
+_SYMBOLS = {
+    **{
+        unicodedata.lookup(f"GREEK {case} LETTER {name.replace('lambda', 'lamda')}"): f"\\{spelt(name)}"
+        for case, names, spelt in (
+            ("SMALL", _GREEK, str),
+            ("CAPITAL", "gamma delta theta lambda xi pi sigma phi psi omega", str.capitalize),
+        )
+        for name in names.split()
+    },
+    **dict(
+        zip(
+            "\N{GREEK LUNATE EPSILON SYMBOL}≤≥≠≈∞",
+            (rf"\{n}" for n in ("epsilon", "leq", "geq", "neq", "approx", "infty")),
+            strict=True,
+        )
+    ),
+    **{c: f"^{plain}" for c, plain in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "0123456789+-", strict=True)},
+    **{c: f"_{plain}" for c, plain in zip("₀₁₂₃₄₅₆₇₈₉", "0123456789", strict=True)},
+    "\N{MINUS SIGN}": "-",
 }
 
 
@@ -53,9 +75,8 @@ def _not_a_formula(cell: object) -> object:
 
 def _as_latex(text: str) -> str:
     def escaped(character: str) -> str:
-        greek = re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)(\w+)", unicodedata.name(character, ""))
-        if greek and "\N{GREEK SMALL LETTER ALPHA}" <= character <= "\N{GREEK SMALL LETTER OMEGA}":
-            return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"  # pdfLaTeX has no Greek in text.
+        if symbol := _SYMBOLS.get(character):
+            return f"${symbol}$"
         return _LATEX.get(character, character if character.isprintable() else " ")
 
-    return re.sub("-(?=-)", "-{}", "".join(map(escaped, text)))
+    return re.sub("-(?=-)", "-{}", "".join(map(escaped, unicodedata.normalize("NFC", text))))

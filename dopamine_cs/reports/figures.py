@@ -21,6 +21,7 @@ _LEVELS: dict[str, tuple[str, dict[str, Any]]] = {
     "constant": ("Best constant action", {"color": "#8c7a5b", "linestyle": (0, (6, 3))}),
 }
 _MARKERS_ON_A_LINE = 8
+MOST_BANDS = 3  # In a profile. More would merge into one.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,9 +72,10 @@ class Figures:
                 x = [ends[0], *points["threshold"], ends[1]]
                 shares, lows, highs = (points[name].to_numpy() for name in ("share_above", "low", "high"))
                 self._line(axes, x, [1, *shares, 0], group, drawstyle="steps-post")
-                if not math.isnan(lows[0]):  # Below every score, the interval mirrors that above them all.
+                if not math.isnan(lows[0]) and table["group"].nunique() <= MOST_BANDS:
+                    # Below every score, the interval mirrors that above them all.
                     band = [1 - highs[-1], *lows, lows[-1]], [1, *highs, highs[-1]]
-                    axes.fill_between(x, *band, step="post", color=self.styles[group]["color"], alpha=0.07, linewidth=0)
+                    axes.fill_between(x, *band, step="post", color=self.styles[group]["color"], alpha=0.12, linewidth=0)
             axes.set(xlabel="Normalised score", xlim=ends, ylim=(-0.03, 1.03))
             if high > 20:  # A few of Atari's scores are dozens of times the human's.
                 axes.set_xscale("symlog", linthresh=1)

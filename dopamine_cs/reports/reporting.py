@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 import pandas as pd
+from matplotlib.ticker import EngFormatter
 
 from dopamine_cs.base import files, writable
 from dopamine_cs.base.errors import UserError, did_you_mean
@@ -13,7 +14,7 @@ from dopamine_cs.reports import curves, naming, paired, runs_table, styles
 from dopamine_cs.reports.comparison import DEFAULT_BASELINE, Comparison, Options, name_games
 from dopamine_cs.reports.discovery import find_runs
 from dopamine_cs.reports.estimates import CONFIDENCE, MIN_SEEDS
-from dopamine_cs.reports.figures import Figures
+from dopamine_cs.reports.figures import MOST_BANDS, Figures
 from dopamine_cs.reports.layout import Layout
 from dopamine_cs.reports.page import Page, folder_of
 from dopamine_cs.reports.run import HISTOGRAM
@@ -98,7 +99,7 @@ def _interquartile_mean(page: Page, comparison: Comparison, figures: Figures) ->
         "are cut to that length."
     )
     panels = [(_title(table, comparison), table) for _, table in comparison.iqm.groupby("panel")]
-    figure = figures.intervals(panels, "Normalised score", chance=False)
+    figure = figures.intervals(panels, "IQM of normalised scores", chance=False)
     page.figure(_IQM, figure, "The interquartile mean of each group")
     _estimates(page, comparison, _IQM, comparison.iqm, "Interquartile mean")
     scales = comparison.scales.reset_index()
@@ -113,7 +114,8 @@ def _profiles(page: Page, comparison: Comparison, figures: Figures) -> None:
     page.heading("Performance profiles")
     page.paragraph(
         "The share of a group's runs whose normalised score lies above each value, with all games weighing the same. "
-        f"A band is a {_INTERVAL} at each value alone, and needs {MIN_SEEDS} seeds."
+        f"A band is a pointwise {_INTERVAL}, and needs {MIN_SEEDS} seeds. Above {MOST_BANDS} groups, only the "
+        "CSV has them."
     )
     titles = {panel: _title(table, comparison) for panel, table in comparison.iqm.groupby("panel")}
     panels = [(titles[panel], table) for panel, table in comparison.profiles.groupby("panel")]
@@ -176,6 +178,7 @@ def _learning_curves(page: Page, comparison: Comparison, figures: Figures) -> No
         + (f" Each run is smoothed exponentially, with weight {options.smoothing}." if options.smoothing else "")
     )
     score_name = "Evaluation return" if options.phase == "eval" else "Training return"
+    score_name = "Return" if any(group.runs[0].is_published for group in comparison.groups) else score_name
     figure = figures.curves(
         _to_chosen_length(returns, comparison), figures.labels.get(options.metric, score_name), comparison.runs
     )
@@ -220,7 +223,7 @@ def _ratio_diagnostics(page: Page, comparison: Comparison, figures: Figures) -> 
         "of different models do not compare."
     )
     histograms = drawn_histograms = curves.last_histograms(table)
-    if (count := numbers["game"].nunique()) > _MAX_DIAGNOSED_GAMES:
+    if (count := numbers["game"].nunique()) > (figures.layout.columns or _MAX_DIAGNOSED_GAMES):
         page.paragraph("The figure pools the runs of all games. The CSV files have each game.")
         pooled = table.assign(game=f"All {count} games")
         by_metric = {metric: curves.curves_of(pooled, metric, unit=comparison.unit) for metric in _DIAGNOSTICS}
@@ -251,14 +254,22 @@ def _game_scores(page: Page, comparison: Comparison) -> None:
     }
     page.table(pd.DataFrame(shown))
     page.csv("scores", table)
-    cells = table.assign(cell=_with_intervals(table, "mean")).pivot(index="group", columns="game", values="cell")
+    page.latex("scores", _scores_side_by_side(comparison), text_columns=1)
+
+
+def _scores_side_by_side(comparison: Comparison) -> pd.DataFrame:
+    table, least = comparison.game_scores, comparison.span[0]
+    texts = pd.Series(_with_intervals(table, "mean", table["game"]), table.index, object)
+    if table[least].nunique() > 1:
+        texts += [f" at {EngFormatter(sep='')(at)} {comparison.unit}" for at in table[least]]
+    cells = table.assign(cell=texts).pivot(index="group", columns="game", values="cell")
     cells = cells.reindex([group.label for group in comparison.groups]).dropna(how="all")
     for column, name in ("random", "Random play"), ("constant", "Best constant action"):
         levels = table.groupby("game")[column].agg(lambda found: ", ".join(map(_number, found.dropna().unique())))
         cells = pd.concat([cells, levels.to_frame(name).T]) if any(levels) else cells
     cells = cells.rename(columns=dict(comparison.labels))
     cells = cells.T if len(cells.columns) > _MOST_GAMES_ACROSS else cells
-    page.latex("scores", cells.reset_index(names="", allow_duplicates=True), text_columns=1)
+    return cells.reset_index(names="", allow_duplicates=True)
 
 
 def _paired_differences(page: Page, comparison: Comparison) -> None:
@@ -283,7 +294,7 @@ def _paired_differences(page: Page, comparison: Comparison) -> None:
     page.table(pd.DataFrame(shown))
     page.csv(_PAIRED, table.assign(games=table["games"].map(" ".join)))
     subjects = table[["group", "baseline", "games"]].assign(scale=shown["Scale"])
-    cells = {**_spans(table, comparison), "Difference": _with_intervals(table, "difference")}
+    cells = {**_spans(table, comparison), "Difference": _with_intervals(table, "difference", table["games"].map(str))}
     _latex(page, _PAIRED, subjects, cells, comparison)
 
 
@@ -309,13 +320,15 @@ def _games(games: Sequence[str], comparison: Comparison) -> str:
     return name_games([comparison.labels.get(game, game) for game in games])
 
 
-def _with_intervals(table: pd.DataFrame, column: str) -> list[str]:
-    return [
-        (_number(value) + ("" if math.isnan(low) else f" [{_number(low)}, {_number(high)}]")).replace(
-            "-", "\N{MINUS SIGN}"
-        )
-        for value, low, high in table[[column, "low", "high"]].itertuples(index=False)
-    ]
+def _with_intervals(table: pd.DataFrame, column: str, alike: pd.Series | None = None) -> list[str]:
+    """Rows that are `alike`, by default all, have the same decimals, which give the largest three digits."""
+    numbers = table[[column, "low", "high"]]
+    sizes = numbers.abs().max(axis=1).groupby(pd.Series(0, table.index) if alike is None else alike).transform("max")
+    cells = []
+    for (value, low, high), size in zip(numbers.itertuples(index=False), sizes, strict=True):
+        form = f",.{max(0, 2 - math.floor(math.log10(size or 1)))}f"
+        cells.append(f"{value:{form}}" + ("" if math.isnan(low) else f" [{low:{form}}, {high:{form}}]"))
+    return [cell.replace("-", "\N{MINUS SIGN}") for cell in cells]
 
 
 def _spans(table: pd.DataFrame, comparison: Comparison) -> dict[str, list[str]]:

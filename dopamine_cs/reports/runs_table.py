@@ -20,6 +20,7 @@ FORMAT = 1
 _TEXTS, _COUNTS = ("method", "game", "own_name", "version"), ("seed", "planned_iterations", "data_seed")
 _DIGESTS = ("code", "data", "start")  # With # before them, or a spreadsheet would take 12e45 for a number.
 _OWN, _SETTING = "run:", "setting:"
+_NONE = "(None)"  # pandas would read a bare None as a gap, and write back nothing.
 _MOST_BYTES = 1_000_000_000
 
 
@@ -30,7 +31,9 @@ def text_of(runs: Sequence[Run]) -> str:
         own = {"format": FORMAT} | {name: getattr(run, name) for name in (*_TEXTS, *_COUNTS)}
         own |= {name: f"#{digest}" for name in _DIGESTS if (digest := getattr(run, name))}
         own |= run.levels._asdict() if run.levels else {}
-        first = {_OWN + n: v for n, v in own.items()} | {_SETTING + n: v for n, v in run.settings.items()}
+        first = {_OWN + n: v for n, v in own.items()} | {
+            _SETTING + n: _NONE if v == "None" else v for n, v in run.settings.items()
+        }
         rows = [{"run": run.name} | row for row in run.metrics.to_dict("records")]
         histograms = [(row, counts) for row in rows if (counts := row.pop(HISTOGRAM, None)) is not None]
         for row, counts in histograms[-1:]:
@@ -73,7 +76,7 @@ def _run(name: str, rows: list[dict[str, str]], path: pathlib.Path) -> Run:
                     raise UserError(f"its rows disagree on {column}.")
         own = {column.removeprefix(_OWN): cell for column, cell in whole.items() if column.startswith(_OWN)}
         settings = {c.removeprefix(_SETTING): _value(cell) for c, cell in whole.items() if c.startswith(_SETTING)}
-        files.require_known_format(int(own["format"]), path, FORMAT)
+        files.require_known_format(_count(own["format"]), path, FORMAT)
         fields: dict[str, Any] = {key: own[key] for key in _TEXTS if key in own or key in ("method", "game")}
         fields |= {key: _count(own[key]) if key in own or key == "planned_iterations" else None for key in _COUNTS}
         fields |= {key: own.get(key, "").removeprefix("#") for key in _DIGESTS}
@@ -103,4 +106,4 @@ def _count(cell: str) -> int:
 def _value(cell: str) -> Any:
     if re.fullmatch(r"-?\d+(\.\d*)?([eE][-+]?\d+)?", cell):
         return _number(cell)
-    return {"True": True, "TRUE": True, "False": False, "FALSE": False}.get(cell, cell)
+    return {"True": True, "TRUE": True, "False": False, "FALSE": False, _NONE: "None"}.get(cell, cell)

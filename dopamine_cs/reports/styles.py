@@ -46,6 +46,7 @@ _SHIPPED = {
 }
 # For all other names. They are from Paul Tol's muted scheme, made for the same readers.
 _COLOURS = ("#332288", "#882255", "#999933", "#44aa99", "#aa4499", "#cc6677", "#117733")
+_PUBLISHED = ("DQN", "C51", "RAINBOW", "IQN", "QUANTILE (JAX)", "DQN (ADAM + MSE IN JAX)")
 _DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^vDP<>X*p"
 
 
@@ -59,15 +60,16 @@ def house_style(points: float = 9) -> Iterator[None]:
 
 
 def styles_for(methods: Mapping[str, str], colours: Mapping[str, str] | None = None) -> Styles:
-    """`methods` and the user's `colours` are by group. A method's later groups keep its marker, in spare colours."""
-    taken = {_look_of(method)[0] for method in methods.values()}
-    free = [colour for colour in (_BLUE, _RED, _GREEN, _PINK, _ORANGE, _SKY, *_COLOURS) if colour not in taken]
-    spare, styles, seen = itertools.cycle(itertools.product(_DASHES, free or _COLOURS)), {}, set()
+    """`methods` and the user's `colours` are by group. One whose look is taken keeps its marker, in a spare colour."""
+    wanted = {_look_of(method)[0] for method in methods.values()}
+    free = [colour for colour in (_BLUE, _RED, _GREEN, _PINK, _ORANGE, _SKY, *_COLOURS) if colour not in wanted]
+    spare, styles, taken = itertools.cycle(itertools.product(_DASHES, free or _COLOURS)), {}, set()
     for label, method in methods.items():
         colour, dashes, marker = _look_of(method)
-        if method in seen:
+        look = method if method in _SHIPPED else colour  # Shipped methods that share a colour differ in dashes.
+        if look in taken:
             dashes, colour = next(spare)
-        seen.add(method)
+        taken.add(look)
         if not colors.is_color_like(colour := (colours or {}).get(label, colour)):
             raise UserError(f"--color: {colour!r} is not a colour, such as navy or #0072b2.")
         styles[label] = {"color": colour, "linestyle": dashes, "marker": marker}
@@ -76,5 +78,7 @@ def styles_for(methods: Mapping[str, str], colours: Mapping[str, str] | None = N
 
 def _look_of(method: str) -> tuple[str, str, str]:
     number = zlib.crc32(method.encode(errors="replace"))
+    agent = method.upper().removeprefix("DOPAMINE ").removesuffix(" (PUBLISHED)")
+    number = _PUBLISHED.index(agent) if agent in _PUBLISHED else number
     by_chance = _COLOURS[number % len(_COLOURS)], _DASHES[number % 3], _MARKERS[number % len(_MARKERS)]
     return _SHIPPED.get(method, by_chance)

@@ -7,8 +7,9 @@ import queue
 import sys
 import threading
 import time
+import traceback
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from dopamine_cs.base import files
@@ -18,20 +19,20 @@ from dopamine_cs.config.loading import Config
 from dopamine_cs.config.settings import Choice
 from dopamine_cs.loggers import Logger, RunInfo
 from dopamine_cs.runs.folder import RunFolder
-from dopamine_cs.runs.history import Iteration
 
-Deliver = Callable[[Sequence[Iteration]], None]
+Deliver = Callable[[Iterable[dict[str, Any]]], None]
 _SECONDS_AT_THE_END, _SECONDS_ON_A_SIGNAL = 120, 5
 
 
 @contextlib.contextmanager
 def to_loggers(config: Config, folder: RunFolder, stop: StopRequest) -> Iterator[Deliver]:
-    """Gives a function that takes the whole history. Each logger gets the rows that it has not had."""
+    """Gives a function that takes all the rows so far. Each logger gets those that it has not had."""
     couriers = [_Courier(choice, config, folder) for choice in config.runner.loggers or ()]
 
-    def deliver(history: Sequence[Iteration]) -> None:
+    def deliver(rows: Iterable[dict[str, Any]]) -> None:
+        listed = list(rows)
         for courier in couriers:
-            courier.inbox.put([iteration["row"] for iteration in history])
+            courier.inbox.put(listed)
 
     try:
         yield deliver
@@ -80,8 +81,8 @@ class _Courier(threading.Thread):
     def complain(self, what: str) -> None:
         if what not in self._complaints:
             self._complaints.add(what)
-            advice = "The run is unharmed, and the same command again sends any rows that were missed."
-            print(f"The logger {self.name} {what}. {advice}", file=sys.stderr, flush=True)
+            advice = "The run is unharmed. Once that is mended, the same command sends the rows that were missed."
+            print(f"The logger {self.name} of {self._folder.path.name} {what}. {advice}", file=sys.stderr, flush=True)
 
     def _open(self) -> None:
         config, logger = self._config, self._choice()
@@ -107,4 +108,7 @@ class _Courier(threading.Thread):
         try:
             yield
         except BaseException as error:  # Even sys.exit.
-            self.complain(f"failed with {type(error).__name__}: {str(error).rstrip('.'):.500}")
+            own = tuple(self._config.code.sources)
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(own)]
+            place = f" at {frames[-1].filename}, line {frames[-1].lineno}," if frames else ""
+            self.complain(f"failed{place} with {type(error).__name__}: {str(error).rstrip('.'):.500}")

@@ -89,7 +89,7 @@ def _run_to_the_end(config: Config, folder: RunFolder, device: Device, stop: Sto
     folder.write_config(config, device.description)
     log_files.publish(folder, history)
     with config.applied(), delivery.to_loggers(config, folder, stop) as deliver:
-        deliver(history)
+        deliver(item["row"] for item in history)
         if manifest and not is_unfinished(manifest["summary"]):
             say("This run has finished. Raise Runner.num_iterations to extend it.")
             return history

@@ -35,7 +35,7 @@ class Runner:
         self._train_seconds = 0.0  # Of this iteration, over all the processes that worked on it.
         self._saved_at = time.monotonic()
 
-    def run(self, manifest: Manifest | None, deliver: Deliver = lambda history: None) -> list[Iteration]:
+    def run(self, manifest: Manifest | None, deliver: Deliver = lambda rows: None) -> list[Iteration]:
         if manifest is None:
             self._start()
         else:
@@ -49,7 +49,7 @@ class Runner:
                 if episodes:  # Now, so that a report on a run under way has them.
                     summary.baselines_of(self.config, self._folder, self._save_if_due)
                 self._record(iteration, episodes, seconds)
-                deliver(self._history)
+                deliver(item["row"] for item in self._history)
                 if len(self._history) < self.config.runner.num_iterations:
                     self._stop.raise_if_made()
         return self._history

@@ -10,7 +10,8 @@ from dopamine_cs.config.loading import AUTO_PRECISION
 from dopamine_cs.config.origin import Fixed
 from dopamine_cs.config.settings import LENGTH
 from dopamine_cs.hardware import devices
-from dopamine_cs.runs import code_choice, inputs
+from dopamine_cs.runs import code_choice, delivery, inputs
+from dopamine_cs.runs.folder import RunFolder
 from dopamine_cs.sweeps import placement, records, status
 from dopamine_cs.sweeps.grid import Grid, Run
 from dopamine_cs.sweeps.local import LocalLauncher
@@ -34,7 +35,10 @@ def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
         print(status.table(statuses))
     decided = {note for run in runs for note in run.config.notes if note.startswith(AUTO_PRECISION)}
     print(*decided, status.tally(statuses), plan, sep="\n", flush=True)
-    if flags.dry_run or not due:
+    if flags.dry_run:
+        return cli.FINISHED
+    if not due:
+        _send_missed_rows(base_dir, runs, StopRequest())
         return cli.FINISHED
 
     stop = StopRequest().listen()
@@ -46,11 +50,26 @@ def sweep(base_dir: pathlib.Path, flags: argparse.Namespace) -> int:
     with launcher.owning():
         if _enqueue(base_dir, runs, launcher, stop):
             launcher.work(stop)
+    _send_missed_rows(base_dir, runs, stop)
     due, statuses = _survey(base_dir, runs)
     exit_status = status.show(statuses)
     if due and (stop.signal or exit_status != cli.FAILED):
         raise Stopped("Stopped. Run the same command again to continue.")
     return exit_status
+
+
+def _send_missed_rows(base_dir: pathlib.Path, runs: Sequence[Run], stop: StopRequest) -> None:
+    """A finished run is never started again, and what its loggers said is buried in its train.log."""
+    with_loggers = [run for run in runs if run.config.runner.loggers]
+    for run in placement.place(base_dir, with_loggers, records.launched_in(base_dir)) if with_loggers else ():
+        folder = RunFolder(base_dir / run.name)
+        if len(rows := folder.rows()) >= run.config.runner.num_iterations and not (stop.signal or folder.is_in_use()):
+            with (
+                folder.claimed(run.config),
+                run.config.applied(),
+                delivery.to_loggers(run.config, folder, stop) as send,
+            ):
+                send(rows)
 
 
 def _fixed(base_dir: pathlib.Path, flags: argparse.Namespace) -> Fixed:

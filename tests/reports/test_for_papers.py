@@ -57,6 +57,14 @@ def test_the_latex_table_has_the_users_labels_as_text_and_in_their_order(page):
     assert {row["baseline"] for row in read_csv(page, "paired_differences")} == {"Uniform"}
 
 
+def test_scores_at_different_lengths_say_so_in_latex(tmp_path):
+    write_run(tmp_path / "short", [1])
+    write_run(tmp_path / "long", [1, 250], "uncorrected")
+    assert not run_report(tmp_path, f"--out={tmp_path / 'page.html'}")
+    text = (tmp_path / "page_files/scores.tex").read_text()
+    assert "log\\_dcop & 1 at 1k frames" in text and "uncorrected & 250 at 2k frames" in text
+
+
 def test_no_text_becomes_a_latex_command():
     row = exports.latex_text(pd.DataFrame({"a": ["\\input{x}\n\n^^5c--#"]}), 1).splitlines()[5]
     assert row == r"\textbackslash{}input\{x\}  \textasciicircum{}\textasciicircum{}5c-{}-\# \\"
@@ -79,13 +87,13 @@ def test_a_profile_weighs_games_equally_and_its_area_is_their_mean_score():
 
 
 def test_a_method_looks_the_same_in_any_company_and_no_two_shipped_ones_alike():
-    names = [*methods._shipped_methods(), "mine", "yours"]
+    names = [*methods._shipped_methods(), "Dopamine DQN (published)", "Dopamine C51 (published)"]
     together = styles.styles_for({name: name for name in names})
     assert all(styles.styles_for({"label": name})["label"] == together[name] for name in names)
     assert set(names[:-2]) == set(styles._SHIPPED)
     assert len({(style["color"], style["linestyle"]) for style in together.values()}) == len(names)
-    variants = styles.styles_for(dict.fromkeys("abcd", "log_dcop")).values()
-    assert len({colors.to_hex(style["color"]) for style in variants}) == 4
+    for groups in dict.fromkeys("abcdefgh", "log_dcop"), {name: name for name in "abcdefgh"}:
+        assert len({colors.to_hex(style["color"]) for style in styles.styles_for(groups).values()}) == 8
 
 
 @pytest.mark.parametrize("columns", [None, 1, 2])

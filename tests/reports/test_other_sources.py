@@ -45,6 +45,13 @@ def test_a_table_that_a_spreadsheet_sorted_and_saved_reads_the_same(table):
     assert described(table) == before
 
 
+def test_a_table_that_pandas_saved_again_reads_the_same(table):
+    before = described(table)
+    pd.read_csv(table).to_csv(table, index=False)
+    assert [run | {"metrics": None} for run in described(table)] == [run | {"metrics": None} for run in before]
+    assert dopamine_cs.load_runs(table)["eval_average_return"].sum() == pytest.approx(7.2)
+
+
 def test_a_stored_run_keeps_its_digests_in_a_table(tmp_path):
     runs = find_runs([DATA / "format_3"])[0]
     (path := tmp_path / "table.csv").write_bytes(runs_table.text_of(runs).encode())

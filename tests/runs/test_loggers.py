@@ -9,6 +9,7 @@ import pytest
 from support import TINY_TASK, train_on
 
 import dopamine_cs
+from dopamine_cs import sweep
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import sources
 from dopamine_cs.runs import configuring, delivery
@@ -72,7 +73,9 @@ def test_a_logger_added_to_a_run_gets_each_row_once_whatever_fails_and_leaves_no
     opened = lines()[0]
     assert lines() == [opened, rows[1], rows[2], "close"] and opened[2:] == ["uncorrected", "CartPole-v1", 0]
     errors = capsys.readouterr().err
-    assert "Lines failed with ConnectionError: no route" in errors and errors.count("Exits failed") == 1
+    assert (
+        "my_loggers.py, line 15, with ConnectionError: no route" in errors and errors.count("Exits of run failed") == 1
+    )
 
     (workplace / "outage").unlink()
     (workplace / "my_loggers.py").write_text(MODULE.replace("600", "601"))
@@ -88,8 +91,18 @@ def test_a_logger_added_to_a_run_gets_each_row_once_whatever_fails_and_leaves_no
 def test_a_logger_that_hangs_is_left_behind(workplace, monkeypatch, capsys):
     monkeypatch.setattr(delivery, "_SECONDS_AT_THE_END", 0.2)
     train_on("CartPole-v1", "run", "Runner.loggers=@Hangs", files=FILES)
-    assert "Hangs is still busy" in capsys.readouterr().err
+    assert "Hangs of run is still busy" in capsys.readouterr().err
     assert all(thread.daemon for thread in threading.enumerate() if thread.name == "Hangs")
+
+
+def test_a_sweep_sends_what_its_finished_runs_have_missed(workplace):
+    (workplace / "sweep").mkdir()
+    (workplace / "run").rename(workplace / "sweep/uncorrected_CartPole-v1_seed0")
+    flags = ["--base_dir=sweep", "--games=CartPole-v1", "--gin_bindings=Runner.loggers=[@Lines]", "--gin_files"]
+    for _ in range(2):
+        assert sweep.main([*flags, *map(str, FILES)]) == 0
+    _, *rows, _ = map(json.loads, (workplace / "lines.txt").read_text().splitlines())
+    assert [row["iteration"] for row in rows] == [0, 1]
 
 
 def test_a_sweeps_job_is_told_of_the_loggers(workplace):
