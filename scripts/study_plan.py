@@ -37,20 +37,25 @@ _MINATAR = Part(
     settings={"Runner.evaluation_steps": 30_000},
 )
 
+_SLOWER: dict[str, Any] = {"learning_rate": 0.001, "target_update_period": 19_200}
+_SHARP: dict[str, Any] = {"quotient_epsilon": 0.1, "priority_exponent": 0.5}
 TRIALS = {
     "uncorrected_1": _arm("uncorrected"),
     "uncorrected_2": _arm("uncorrected", learning_rate=0.004),
     "uncorrected_3": _arm("uncorrected", target_update_period=28_800),
     "uncorrected_4": _arm("uncorrected", learning_rate=0.001),
-    "uncorrected_5": _arm("uncorrected", learning_rate=0.001, target_update_period=19_200),
+    "uncorrected_5": _arm("uncorrected", **_SLOWER),
     "prioritized_1": _arm("prioritized"),
-    "prioritized_2": _arm("prioritized", learning_rate=0.001, target_update_period=19_200),
+    "prioritized_2": _arm("prioritized", **_SLOWER),
+    "prioritized_3": _arm("prioritized", learning_rate=0.001),
+    "prioritized_4": _arm("prioritized", learning_rate=0.001, target_update_period=28_800),
+    "prioritized_5": _arm("prioritized", learning_rate=0.0005, target_update_period=19_200),
     "log_dcop_1": _arm("log_dcop"),
-    "log_dcop_2": _arm(
-        "log_dcop", quotient_epsilon=0.1, priority_exponent=0.5, priority_corrects_actions=True, priority_mix=0.25
-    ),
+    "log_dcop_2": _arm("log_dcop", **_SHARP, priority_corrects_actions=True, priority_mix=0.25),
+    "log_dcop_3": _arm("log_dcop", **_SLOWER),
     "correction_1": _arm("poisson"),
-    "correction_2": _arm("poisson", separate_ratio_torso=True, quotient_epsilon=0.1, priority_exponent=0.5),
+    "correction_2": _arm("poisson", **_SHARP, separate_ratio_torso=True),
+    "correction_3": _arm("poisson", **_SLOWER, **_SHARP, separate_ratio_torso=True),
 }
 
 PARTS = {
