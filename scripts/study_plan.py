@@ -54,6 +54,7 @@ TRIALS = {
     "log_dcop_2": _arm("log_dcop", **_SHARP, priority_corrects_actions=True, priority_mix=0.25),
     "log_dcop_3": _arm("log_dcop", **_SLOWER),
     "log_dcop_4": _arm("log_dcop", **_SLOWER, separate_ratio_torso=True, priority_mix=0.5),
+    "log_dcop_5": _arm("log_dcop", **_SLOWER, quotient_epsilon=0.1, separate_ratio_torso=True, priority_mix=0.5),
     "correction_1": _arm("poisson"),
     "correction_2": _arm("poisson", **_SHARP, separate_ratio_torso=True),
     "correction_3": _arm("poisson", **_SLOWER, **_SHARP, separate_ratio_torso=True),
@@ -66,6 +67,7 @@ TRIALS = {
         priority_corrects_actions=True,
         separate_ratio_torso=True,
     ),
+    "correction_5": _arm("tempered", **_SLOWER, quotient_epsilon=0.25, separate_ratio_torso=True, priority_mix=0.5),
 }
 
 PARTS = {
