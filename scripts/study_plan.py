@@ -28,6 +28,10 @@ def _arm(method: str, **settings: Any) -> Arm:
     return Arm(method, settings)
 
 
+def _without(arm: Arm, *names: str) -> dict[str, Any]:
+    return {name: value for name, value in arm.settings.items() if name not in names}
+
+
 _MINATAR = Part(
     "minatar.gin",
     [f"MinAtar/{game}-v1" for game in ("Asterix", "Breakout", "SpaceInvaders")],
@@ -70,6 +74,30 @@ TRIALS = {
     "correction_5": _arm("tempered", **_SLOWER, quotient_epsilon=0.25, separate_ratio_torso=True, priority_mix=0.5),
 }
 
+# Each arm's best trial.
+_TUNED = {
+    "uncorrected": TRIALS["uncorrected_5"],
+    "prioritized": TRIALS["prioritized_5"],
+    "log_dcop": TRIALS["log_dcop_5"],
+    "best": TRIALS["correction_5"],
+}
+_BEST = _TUNED["best"]
+_CONTROLS = {
+    "best_uniform": Arm(_BEST.method, _without(_BEST, "priority_mix") | {"replay_scheme": "uniform"}),
+    "oracle": Arm("oracle", _without(_BEST, "separate_ratio_torso")),
+}
+_SMALL_NETWORK = {"MinAtarNetwork.filters": 4, "MinAtarNetwork.patterns": 4, "MinAtarNetwork.hidden_units": 16}
+
+
+def _minatar_studies(arm: str, game: str, seed: int) -> list[list[str]]:
+    return [["validity", "--episodes=2000"]] if arm in ("log_dcop", "best") and seed < 2 else []
+
+
+def _atari_studies(arm: str, game: str, seed: int) -> list[list[str]]:
+    thesis = [["extremes"], ["off_policyness", "--on_policy_frames=3e5", "--off_policy_frames=1.5e5"]]
+    return {"log_dcop": [["validity"], *thesis], "best": [["validity"]]}.get(arm, []) if seed == 0 else []
+
+
 PARTS = {
     "control": Part(
         str(pathlib.Path(__file__).absolute().with_name("aliased.gin")),
@@ -78,4 +106,22 @@ PARTS = {
         {method: _arm(method) for method in ("uncorrected", "auxiliary", "log_dcop", "poisson", "oracle")},
     ),
     "exploration": dataclasses.replace(_MINATAR, seeds=[100], arms=TRIALS, table="exploration.csv"),
+    "minatar": dataclasses.replace(_MINATAR, arms=_TUNED | _CONTROLS, studies=_minatar_studies),
+    "small": dataclasses.replace(
+        _MINATAR,
+        arms={f"small_{name}": _TUNED[name] for name in ("uncorrected", "best")},
+        settings=_MINATAR.settings | _SMALL_NETWORK,
+    ),
+    "atari": Part(
+        "medium.gin",
+        ["Breakout"],
+        range(5),
+        # The rate and the target period were tuned for MinAtar's updates, so these are medium.gin's own.
+        {
+            name: Arm(_TUNED[name].method, _without(_TUNED[name], *_SLOWER))
+            for name in ("uncorrected", "log_dcop", "best")
+        },
+        data_steps=720_000,
+        studies=_atari_studies,
+    ),
 }
