@@ -84,13 +84,21 @@ def _run(name: str, rows: list[dict[str, str]], path: pathlib.Path) -> Run:
             threshold = float(own["threshold"]) if "threshold" in own else None
             means = float(own["random"]), float(own["constant"])
             fields["levels"] = Levels(*means, _count(own["constant_action"]), threshold)
-        numbers = [{c: cell.split() if c == HISTOGRAM else _number(cell) for c, cell in row.items()} for row in rows]
-        numbers.sort(key=lambda row: row.get("iteration", -1))  # type: ignore[arg-type, return-value]
+        numbers = [{column: _metric(column, cell) for column, cell in row.items()} for row in rows]
+        numbers.sort(key=lambda row: row.get("iteration", -1))
         return Run(name, settings=settings, metrics=metrics_table(numbers, bool(fields["data"])), **fields)
     except KeyError as error:
         raise UserError(f"{path}, run {name!r}: none of its rows has {_OWN}{error.args[0]}.") from None
-    except (UserError, ValueError) as error:
+    except (UserError, ValueError, OverflowError) as error:
         raise UserError(f"{path}, run {name!r}: {str(error).rstrip('.')}.") from None
+
+
+def _metric(column: str, cell: str) -> Any:
+    try:
+        return cell.split() if column == HISTOGRAM else _number(cell)
+    except ValueError:
+        advice = f"If the column holds notes of yours, put {_OWN} before its name."
+        raise UserError(f"its {column} is {cell!r:.60}, which is not a plain number. {advice}") from None
 
 
 def _number(cell: str) -> int | float:

@@ -64,7 +64,7 @@ def test_a_stored_run_keeps_its_digests_in_a_table(tmp_path):
     ("edit", "cause"),
     [
         (lambda text: text.replace(",", ";"), "separated by commas"),
-        (lambda text: text.replace("1.1,", "high,"), "run '-1'.*'high'"),
+        (lambda text: text.replace("1.1,", "high,"), "run '-1': its eval_average_return is 'high'"),
         (lambda text: "".join(text.splitlines(True)[::2]), "none of its rows has run:format"),
         (lambda text: text.replace(",1,log_dcop", ",9,log_dcop"), "format 9"),
     ],
