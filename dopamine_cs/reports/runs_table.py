@@ -20,6 +20,7 @@ FORMAT = 1
 _TEXTS, _COUNTS = ("method", "game", "own_name", "version"), ("seed", "planned_iterations", "data_seed")
 _DIGESTS = ("code", "data", "start")  # With # before them, or a spreadsheet would take 12e45 for a number.
 _OWN, _SETTING = "run:", "setting:"
+_OWN_COLUMNS = {_OWN + name for name in ("format", *_TEXTS, *_COUNTS, *_DIGESTS, *Levels._fields)}
 _NONE = "(None)"  # pandas would read a bare None as a gap, and write back nothing.
 _MOST_BYTES = 1_000_000_000
 
@@ -72,7 +73,8 @@ def _run(name: str, rows: list[dict[str, str]], path: pathlib.Path) -> Run:
     try:
         for row in rows:
             for column in [column for column in row if column.startswith((_OWN, _SETTING))]:
-                if whole.setdefault(column, cell := row.pop(column).strip()) != cell:
+                cell, is_note = row.pop(column).strip(), column.startswith(_OWN) and column not in _OWN_COLUMNS
+                if not is_note and whole.setdefault(column, cell) != cell:
                     raise UserError(f"its rows disagree on {column}.")
         own = {column.removeprefix(_OWN): cell for column, cell in whole.items() if column.startswith(_OWN)}
         settings = {c.removeprefix(_SETTING): _value(cell) for c, cell in whole.items() if c.startswith(_SETTING)}

@@ -52,6 +52,13 @@ def test_a_table_that_pandas_saved_again_reads_the_same(table):
     assert dopamine_cs.load_runs(table)["eval_average_return"].sum() == pytest.approx(7.2)
 
 
+def test_notes_in_a_table_may_differ_from_row_to_row(table):
+    before, (head, *rows) = described(table), csv.reader(io.StringIO(table.read_text()))
+    with table.open("w", newline="") as file:
+        csv.writer(file).writerows([[*head, "run:note"], *([*row, f"see page {n}"] for n, row in enumerate(rows))])
+    assert described(table) == before
+
+
 def test_a_stored_run_keeps_its_digests_in_a_table(tmp_path):
     runs = find_runs([DATA / "format_3"])[0]
     (path := tmp_path / "table.csv").write_bytes(runs_table.text_of(runs).encode())
