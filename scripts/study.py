@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from study_estimates import Estimates
 from study_plan import PARTS, Part
 
 from dopamine_cs.base import cli, files, locks
@@ -165,6 +166,8 @@ def main() -> int:
             status = max(status, work.train(cells, sweep_flags))
             work.gather(cells)
             work.report()
+    if not given.dry_run and (table := pathlib.Path(given.tables or base_dir) / Part.table).exists():
+        Estimates(runs_table.read(table)).write(base_dir)
     return status
 
 

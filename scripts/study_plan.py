@@ -125,3 +125,16 @@ PARTS = {
         studies=_atari_studies,
     ),
 }
+
+# A part, an arm, and the arm that is subtracted from it. The first is the main contrast.
+CONTRASTS = [
+    ("minatar", "best", "uncorrected"),
+    ("minatar", "oracle", "uncorrected"),
+    ("minatar", "best", "oracle"),
+    ("minatar", "best", "best_uniform"),
+    ("minatar", "log_dcop", "uncorrected"),
+    ("minatar", "prioritized", "uncorrected"),
+    ("small", "small_best", "small_uncorrected"),
+    ("atari", "best", "uncorrected"),
+    ("atari", "log_dcop", "uncorrected"),
+]
