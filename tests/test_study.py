@@ -3,18 +3,15 @@
 import itertools
 import pathlib
 import random
-import sys
 
 import pytest
+import study
+from study_plan import PARTS, TRIALS
 
 import dopamine_cs
 from dopamine_cs.runs import configuring
 
 ROOT = pathlib.Path(__file__).parents[1]
-sys.path.append(str(ROOT / "scripts"))
-
-import study  # noqa: E402
-from study_plan import PARTS, TRIALS  # noqa: E402
 
 
 def test_the_sweeps_cover_each_missing_run_once():

@@ -2,21 +2,17 @@
 
 import json
 import pathlib
-import sys
 
 import pytest
 from scipy import stats
+from study_estimates import Estimates
+from study_plan import CONTRASTS
 
 import dopamine_cs
 from dopamine_cs.reports import runs_table
 
 ROOT = pathlib.Path(__file__).parents[2]
 RESULTS = ROOT / "docs/results"
-sys.path.append(str(ROOT / "scripts"))
-
-from study_estimates import Estimates  # noqa: E402
-from study_plan import CONTRASTS  # noqa: E402
-
 PAGE = (ROOT / "docs/results.md").read_text("utf-8")
 
 
