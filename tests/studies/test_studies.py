@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import scipy.stats
-from support import contents, train
+from support import contents, run_command, train
 
 import dopamine_cs
 from dopamine_cs import analyze, check_device, evaluate
@@ -52,6 +52,12 @@ def test_evaluate_scores_games_and_records_a_frame_per_step(call, run, tmp_path,
     assert cv2.VideoCapture(str(tmp_path / "a game.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 60
     with pytest.raises(UserError, match=r"must end in \.mp4"):
         call(evaluate, f"--base_dir={run}", "--video=game.txt")
+
+
+@once
+def test_recording_a_video_leaves_no_emulator_to_be_reported_as_leaked(run, tmp_path):
+    done = run_command("evaluate", f"--base_dir={run}", "--episodes=1", f"--video={tmp_path / 'game.mp4'}")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_saved_agent_acts_on_any_averaged_weights_and_takes_ratios_from_the_online_ones(agent, run):
