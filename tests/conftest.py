@@ -30,6 +30,12 @@ def no_leftover_bindings():
 
 
 @pytest.fixture
+def plain_graph(monkeypatch):
+    """Spares each tiny run seconds of XLA's compiling, in tests whose subject is not how updates are computed."""
+    monkeypatch.setattr("dopamine_cs.learning.learner.Learner.suits_xla_on_a_cpu", False)
+
+
+@pytest.fixture
 def own_tasks(tmp_path, monkeypatch):
     """Works in a folder with the module own_tasks."""
     shutil.copy(pathlib.Path(__file__).parent / "data/own_tasks.py", tmp_path)

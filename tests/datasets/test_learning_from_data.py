@@ -128,6 +128,7 @@ def test_the_protocol_is_the_data_sets():
         configuring.load(["log_dcop.gin"], ["Dataset.steps=10"])
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_without_its_simulator_a_data_set_trains_once_evaluation_is_off(tmp_path, own_tasks):
     data = collect(tmp_path / "data", "--game=own_tasks:Offers-v0", "--steps=100").folder
     (tmp_path / "own_tasks.py").unlink()
@@ -149,6 +150,7 @@ def test_a_data_set_too_large_for_memory_is_refused_with_the_steps_that_fit(tmp_
     assert experience.filled_replay(config, StopRequest())[1].first.shape == (steps,) and steps > 250
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_sweeps_fill_in_a_pattern_and_reports_pool_by_recipe_and_pair_by_data(tmp_path, sweeper, cart):
     pattern = tmp_path / "{game}_seed{seed}"
     for seed, steps in (0, 300), (1, 300), (2, 400):
@@ -278,6 +280,7 @@ def test_a_stored_run_keeps_the_range_that_it_had(tmp_path):
         assert dopamine_cs.load(file.parent).config.plan.create_ratio_model().range == pytest.approx((0.25, 6.25))
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_a_run_starts_from_the_parts_of_another_that_fit_and_then_does_without_it(tmp_path, capsys, cart):
     once, states = (UNSCORED, "Runner.num_iterations=1"), np.random.default_rng(0).normal(size=(3, 4))
     source = train_on("CartPole-v1", tmp_path / "source", *once).path
@@ -311,6 +314,7 @@ def test_heads_that_mean_something_else_start_afresh_and_format_1_serves_too():
         ) == (not bindings)
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_a_run_without_a_game_is_given_one_later(tmp_path, cart):
     (episode, *_), once = cart.episodes(), "Runner.num_iterations=1"
     arrays = {name: getattr(episode, name) for name in ("observations", "actions", "rewards")}

@@ -142,6 +142,7 @@ def test_a_mistake_is_refused_before_the_run(monkeypatch, binding, cause):
         configuring.load(FILES[:2], [binding], "CartPole-v1")
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_mlflow_has_one_run_with_every_row(workplace, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     uri = f"sqlite:///{workplace}/mlflow.db"

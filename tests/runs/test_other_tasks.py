@@ -28,12 +28,14 @@ def test_a_continued_run_equals_an_undisturbed_one(tmp_path, game):
     assert results(continued) == results(whole) and whole.rows()[-1]["frames"] == 480
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_a_task_that_does_not_repeat_says_so_when_it_continues(own_tasks, capsys):
     for length in ONE_ITERATION, "Runner.num_iterations = 2":
         train_on("own_tasks:Noise-v0", "run", "Gymnasium.kwargs = {'repeats': False}", length)
     assert "does not repeat from its seed" in capsys.readouterr().out
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_a_users_task_is_their_code_and_every_study_takes_it(own_tasks, capsys):
     folder = train_on("own_tasks:Offers-v0", "run", "Gymnasium.kwargs = {'offers': [1, 3, 2]}", **CORRECTED)
     assert dopamine_cs.load("run").q_values(np.eye(3)).shape == (3, 2)
@@ -60,6 +62,7 @@ def test_a_users_task_is_their_code_and_every_study_takes_it(own_tasks, capsys):
         dopamine_cs.load("run")
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_a_task_that_does_not_render_refuses_a_video_and_rewards_outside_the_support_are_reported(own_tasks, capsys):
     (row,) = train_on("own_tasks:Noise-v0", "run", "C51.vmax = 1", ONE_ITERATION).rows()
     assert row["value_clipped"] > 0.3 and "falls outside C51's support" in capsys.readouterr().out
@@ -67,6 +70,7 @@ def test_a_task_that_does_not_render_refuses_a_video_and_rewards_outside_the_sup
         call(evaluate, "--base_dir=run", "--video=game.mp4")
 
 
+@pytest.mark.usefixtures("plain_graph")
 def test_with_a_torso_of_its_own_the_ratio_head_leaves_the_values_alone(tmp_path):
     def q_values(name, method, *bindings):
         folder = train_on("CartPole-v1", tmp_path / name, ONE_ITERATION, *bindings, files=[method, TINY_TASK])
