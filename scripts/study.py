@@ -16,6 +16,7 @@ import numpy as np
 from study_estimates import Estimates
 from study_plan import PARTS, Part
 
+from dopamine_cs import sweep
 from dopamine_cs.base import cli, files, locks
 from dopamine_cs.base.errors import RunError, UserError
 from dopamine_cs.base.stopping import Stopped
@@ -34,11 +35,14 @@ class Work:
         self._name, self._part, self._base_dir = name, PARTS[name], base_dir
         self._folder, self.table = base_dir / name, tables / PARTS[name].table
 
-    def missing(self, seeds: Sequence[int], chosen_games: Sequence[str]) -> list[Cell]:
-        part, done = self._part, {run.name for run in self._stored()}
+    def chosen(self, seeds: Sequence[int], chosen_games: Sequence[str]) -> list[Cell]:
+        part = self._part
         cells = [(arm, game, seed) for seed in part.seeds for game in part.games for arm in part.arms]
-        chosen = [c for c in cells if c[1] in (chosen_games or part.games) and c[2] in (seeds or part.seeds)]
-        return [cell for cell in chosen if self._name_of(cell) not in done]
+        return [c for c in cells if c[1] in (chosen_games or part.games) and c[2] in (seeds or part.seeds)]
+
+    def missing(self, seeds: Sequence[int], chosen_games: Sequence[str]) -> list[Cell]:
+        done = {run.name for run in self._stored()}
+        return [cell for cell in self.chosen(seeds, chosen_games) if self._name_of(cell) not in done]
 
     def train(self, cells: Sequence[Cell], sweep_flags: Sequence[str]) -> int:
         part, data, status = self._part, self._base_dir / "data" / "{game}_seed{seed}", cli.FINISHED
@@ -148,9 +152,12 @@ def main() -> int:
     flags.add_argument("--parts", type=cli.names, default=usual, help=f"of {', '.join(PARTS)}; by default the study's")
     flags.add_argument("--seeds", type=cli.seeds, default=[], help="only these of the plan's")
     flags.add_argument("--games", type=cli.names, default=[], help="only these of the plan's")
-    flags.add_argument("--tables", type=cli.folder, help="the folder of the tables; by default base_dir")
+    flags.add_argument("--tables", type=cli.folder, help="an existing folder for the tables; by default base_dir")
     flags.add_argument("--dry_run", action="store_true", help="count the runs that are missing, and write nothing")
     given, sweep_flags = flags.parse_known_args()
+    sweep.parse_flags([f"--base_dir={given.base_dir}", *sweep_flags])  # Before an hour of collecting.
+    if given.tables and not pathlib.Path(given.tables).is_dir():
+        raise UserError(f"--tables: {given.tables} is not a folder. To begin new tables there, make it first.")
     _require_planned("--parts", given.parts, list(PARTS))
     parts: list[Part] = [PARTS[name] for name in given.parts]
     _require_planned("--seeds", given.seeds, [seed for part in parts for seed in part.seeds])
@@ -160,8 +167,8 @@ def main() -> int:
     base_dir, status = pathlib.Path(given.base_dir).absolute(), cli.FINISHED
     for name in given.parts:
         work = Work(name, base_dir, pathlib.Path(given.tables or base_dir))
-        cells = work.missing(given.seeds, chosen_games)
-        print(f"{name}: {len(cells)} runs are not yet in {work.table}.", flush=True)
+        cells, chosen = work.missing(given.seeds, chosen_games), work.chosen(given.seeds, chosen_games)
+        print(f"{name}: {work.table} lacks {len(cells)} of the {len(chosen)} runs asked for.", flush=True)
         if not given.dry_run:
             status = max(status, work.train(cells, sweep_flags))
             work.gather(cells)

@@ -7,8 +7,10 @@ import random
 import pytest
 import study
 from study_plan import PARTS, TRIALS
+from support import call
 
 import dopamine_cs
+from dopamine_cs.base.errors import UserError
 from dopamine_cs.runs import configuring
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -35,6 +37,24 @@ def test_the_plan_has_the_settings_that_the_stored_runs_had(tmp_path, name):
     assert len({(run.game, run.seed, run.data, run.length) for run in stored}) == len(
         {(r.game, r.seed) for r in stored}
     )
+
+
+def test_a_dry_run_counts_the_chosen_runs_and_refuses_what_a_real_one_would(tmp_path, capsys):
+    call(study, tmp_path, "--dry_run", "--games=Breakout", "--seeds=0", f"--tables={ROOT / 'docs/results'}")
+    counts = [line.partition(" lacks ")[2] for line in capsys.readouterr().out.splitlines()]
+    assert counts == [f"0 of the {count} runs asked for." for count in (0, 0, 0, 3)]
+    for tables in tmp_path / "mistyped", ROOT / "docs/results/runs.csv":
+        with pytest.raises(UserError, match="not a folder"):
+            call(study, tmp_path, "--dry_run", f"--tables={tables}")
+    with pytest.raises(SystemExit):
+        call(study, tmp_path, "--dry_run", "--lancher=slurm")
+    assert "--lancher" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_configs_that_share_a_users_task_load_without_a_warning(recwarn):
+    for method in "uncorrected.gin", "poisson.gin":
+        configuring.load([method, ROOT / "scripts/aliased.gin"])
+    assert not [warning for warning in recwarn if "Overriding" in str(warning.message)]
 
 
 def test_each_arm_had_five_trials_on_another_seed_and_takes_its_best():

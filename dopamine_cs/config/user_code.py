@@ -9,6 +9,7 @@ import pathlib
 import sys
 import sysconfig
 import types
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -54,6 +55,8 @@ class UserCode(importlib.abc.MetaPathFinder):
         self._is_noting, hidden = True, self._names | _imported_by_the_caller()
         importlib.invalidate_caches()
         with self._swapped_in(hidden), gin.unlock_config(), gin.config.interactive_mode():
+            # Each config imports the modules anew, and so registers their tasks again.
+            warnings.filterwarnings("ignore", ".*Overriding environment", UserWarning, "gymnasium")
             for module, folders in modules.items():
                 sys.path[:0] = folders
                 importlib.import_module(module)
