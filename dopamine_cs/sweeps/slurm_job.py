@@ -11,9 +11,8 @@ import time
 
 import submitit
 
-from dopamine_cs.base import cli
+from dopamine_cs.base import cli, stopping
 from dopamine_cs.base.errors import RunError
-from dopamine_cs.base.stopping import StopRequest
 from dopamine_cs.sweeps import slurm_queue
 from dopamine_cs.sweeps.process import Command, Training
 from dopamine_cs.sweeps.records import State
@@ -22,7 +21,7 @@ _RETRY_SECONDS = (0.2, 1, 5, 15, 30)
 
 
 def run(command: Command) -> None:
-    stop = StopRequest().listen()
+    stop = stopping.StopRequest().listen()
     job = submitit.JobEnvironment().job_id  # The plain SLURM_JOB_ID of an array's last task names the whole array.
     training = Training(command)
     print(slurm_queue.STARTED, training.folder.log_file, flush=True)
@@ -70,8 +69,9 @@ def _requeue(job: str) -> None:
     print(f"Requeued job {job}.", flush=True)
 
 
+@stopping.deferred()  # Slurm signals every process of a job, scontrol included.
 def _scontrol(*arguments: str) -> str:
-    """A busy controller drops calls, and the signals meant for the job reach scontrol too."""
+    """A busy controller drops calls."""
     for seconds in _RETRY_SECONDS:
         try:
             return slurm_queue.call("scontrol", *arguments)

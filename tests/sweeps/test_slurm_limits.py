@@ -1,12 +1,15 @@
 """Submitting to stand-ins for Slurm's programs, which have limits and wordings that the local Slurm lacks."""
 
 import os
+import signal
+import sys
 
 import pytest
 from sweep_support import TINY
 
+from dopamine_cs.base import stopping
 from dopamine_cs.hardware import cuda, devices, memory
-from dopamine_cs.sweeps import slurm_queue
+from dopamine_cs.sweeps import slurm_job, slurm_queue
 
 GRID = ("--methods=uncorrected", TINY, "--launcher=slurm")
 FIVE = (*GRID, "--device=cpu", "--seeds=0,1,2,3,4")
@@ -118,3 +121,19 @@ def test_a_cancellation_is_told_from_other_ends_in_old_and_new_wording(tmp_path,
     lines = (slurm_queue.STARTED if reason is None else end.format(reason) for reason in reasons)
     (tmp_path / "log").write_text("\n".join(lines))
     assert slurm_queue.silent_end(tmp_path / "log").state == state
+
+
+@pytest.mark.parametrize("number", stopping.SIGNALS)
+def test_a_signal_to_the_whole_job_spares_scontrol_and_still_reaches_the_job(queue, capsys, monkeypatch, number):
+    program = (
+        f"import os\nfor pid in os.getppid(), os.getpid(): os.kill(pid, {number.value})\nprint('JobState=RUNNING')"
+    )
+    queue.with_name("scontrol").write_text(f"#!{sys.executable} -S\n{program}")
+    monkeypatch.setattr(slurm_job, "_RETRY_SECONDS", [0])
+    received = []
+    before = signal.signal(number, lambda *_: received.append(number))
+    try:
+        assert slurm_job._details("7") == {"JobState": "RUNNING"}
+    finally:
+        signal.signal(number, before)
+    assert received == [number] and not capsys.readouterr().out
