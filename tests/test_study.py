@@ -4,6 +4,7 @@ import itertools
 import pathlib
 import random
 
+import gymnasium
 import pytest
 import study
 from study_plan import PARTS, TRIALS
@@ -11,6 +12,7 @@ from support import call
 
 import dopamine_cs
 from dopamine_cs.base.errors import UserError
+from dopamine_cs.config.user_code import UserCode
 from dopamine_cs.runs import configuring
 
 ROOT = pathlib.Path(__file__).parents[1]
@@ -49,6 +51,13 @@ def test_a_dry_run_counts_the_chosen_runs_and_refuses_what_a_real_one_would(tmp_
     with pytest.raises(SystemExit):
         call(study, tmp_path, "--dry_run", "--lancher=slurm")
     assert "--lancher" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_a_module_that_replaces_a_task_of_gymnasiums_is_warned_of(tmp_path, monkeypatch):
+    monkeypatch.setitem(gymnasium.registry, "CartPole-v1", gymnasium.registry["CartPole-v1"])
+    (tmp_path / "clashing.py").write_text("import gymnasium\ngymnasium.register('CartPole-v1', 'other:Task')")
+    with pytest.warns(UserWarning, match="Overriding environment CartPole-v1"):
+        UserCode().load({"clashing": [str(tmp_path)]})
 
 
 def test_configs_that_share_a_users_task_load_without_a_warning(recwarn):

@@ -6,6 +6,7 @@ import importlib
 import importlib.abc
 import importlib.machinery
 import pathlib
+import re
 import sys
 import sysconfig
 import types
@@ -14,11 +15,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import gin
+import gymnasium
 
 from dopamine_cs.base.errors import UserError
 from dopamine_cs.config import sources
 
 _LIBRARIES = ("dopamine_cs", "dopamine", "gin", "tf", "tensorflow", "__main__")
+_users_tasks: set[str] = set()
 
 
 def is_library(module: str) -> bool:
@@ -54,9 +57,7 @@ class UserCode(importlib.abc.MetaPathFinder):
         self.folders = tuple(dict.fromkeys(folder for folders in modules.values() for folder in folders))
         self._is_noting, hidden = True, self._names | _imported_by_the_caller()
         importlib.invalidate_caches()
-        with self._swapped_in(hidden), gin.unlock_config(), gin.config.interactive_mode():
-            # Each config imports the modules anew, and so registers their tasks again.
-            warnings.filterwarnings("ignore", ".*Overriding environment", UserWarning, "gymnasium")
+        with self._swapped_in(hidden), gin.unlock_config(), gin.config.interactive_mode(), _repeats_expected():
             for module, folders in modules.items():
                 sys.path[:0] = folders
                 importlib.import_module(module)
@@ -149,6 +150,16 @@ class _NotedSource(importlib.machinery.SourceFileLoader):
                 f"that module nor notice an edit. Add the line 'import {fullname}' to your gin file."
             )
         return compile(self._source, self.path, "exec", dont_inherit=True)
+
+
+@contextlib.contextmanager
+def _repeats_expected() -> Iterator[None]:
+    """Each config imports the modules anew, and so registers their tasks again. Other clashes keep their warning."""
+    for task in _users_tasks:
+        warnings.filterwarnings("ignore", f".*Overriding environment {re.escape(task)} ", UserWarning, "gymnasium")
+    known = set(gymnasium.registry)
+    yield
+    _users_tasks.update(gymnasium.registry.keys() - known)
 
 
 def _top(module: str | None) -> str:
