@@ -49,7 +49,7 @@ def test_the_page_has_the_tables_that_the_study_writes(estimates, tmp_path):
 
 
 def test_each_estimate_is_scipys_paired_test(estimates, table):
-    assert CONTRASTS[0] in estimates.differences
+    assert list(estimates.differences) == list(CONTRASTS)
     for part, *arms in estimates.differences:
         last = table[(table.part == part) & (table.iteration == 3)]
         scores = last.pivot(index="seed", columns=["method", "game"], values="eval_average_return")
@@ -61,10 +61,11 @@ def test_each_estimate_is_scipys_paired_test(estimates, table):
         assert with_minus(f"| `{arms[0]}` - `{arms[1]}` | {' | '.join(cells)} |") in PAGE
 
 
-def test_the_answer_and_the_readme_give_the_main_contrast(estimates):
-    main = estimates.differences[CONTRASTS[0]].iloc[-1]
+@pytest.mark.parametrize("contrast", [CONTRASTS[0], ("minatar", "oracle", "uncorrected")])
+def test_the_answer_and_the_readme_give_the_main_contrast_and_the_oracles(estimates, contrast):
+    found = estimates.differences[contrast].iloc[-1]
     for text in PAGE.partition("\n## ")[0], (ROOT / "README.md").read_text("utf-8"):
-        assert all(with_minus(f"{number:+.3f}") in text for number in (main.difference, main.low, main.high))
+        assert all(with_minus(f"{number:+.3f}") in text for number in (found.difference, found.low, found.high))
 
 
 def test_an_arm_that_lacks_a_run_gets_no_estimate(runs):
@@ -84,3 +85,11 @@ def test_the_page_gives_the_stored_off_policyness():
     points = [stored["on_policy"][0], stored["on_policy"][-1], *(each[-1] for each in stored["by_epsilon"].values())]
     for measure in "off_policyness", "normalized_off_policyness":
         assert " | ".join(f"{point[measure]:.2f}" for point in points) in PAGE
+
+
+def test_the_page_gives_the_stored_sizes_of_the_learned_ratio_and_the_oracles(table):
+    means = table[table.part == "minatar"].groupby(["method", "iteration", "game"]).mean(numeric_only=True)
+    for arm in "best", "oracle":
+        columns = (0, "ratio_mean"), (3, "ratio_mean"), (3, "effective_sample_fraction")
+        cells = [", ".join(f"{mean:.2f}" for mean in means[metric][arm, iteration]) for iteration, metric in columns]
+        assert f"| `{arm}` | {' | '.join(cells)} |" in PAGE
